@@ -22,6 +22,6 @@ find_package(fmt REQUIRED)
 find_package(GTest REQUIRED)
 
 # A folder may use only folders before it.
-foreach(folder base kernels checkpoint text features models engine media remote corpus tasks pipeline server cli)
+foreach(folder base kernels checkpoint text features models engine media remote corpus tasks pipeline server measure cli)
   add_subdirectory(src/headrace/${folder})
 endforeach()

@@ -26,6 +26,7 @@ demo: all
 	@.env/bin/python scripts/show_transcripts.py demo-output
 
 test: configure
+	@scripts/environment.sh tests/servers.yml .env-servers
 	$(PIP_INSTALL) -r requirements-test.txt
 	.env/bin/cmake --build $(BUILD)
 	.env/bin/ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
@@ -71,7 +72,7 @@ clean:
 	rm -rf build build-asan build-tsan demo-output
 
 environment:
-	@scripts/environment.sh
+	@scripts/environment.sh environment.yml .env
 
 configure: environment
 	@.env/bin/cmake --preset $(PRESET) --log-level=WARNING

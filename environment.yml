@@ -14,12 +14,14 @@ dependencies:
   - ninja
   - ccache
   - pkg-config
+  - patchelf
   # Libraries. Warnings are errors, so a major release that we have not built against could break the build.
   - cli11 >=2.5,<3
   - cpp-httplib 0.43.*
   - ffmpeg >=8,<10 *lgpl*
   - fmt >=11,<13
   - icu
+  - inja 3.*
   - libarchive
   - libarrow >=23,<26
   - libcurl
@@ -27,6 +29,7 @@ dependencies:
   - libhwy >=1.2,<2
   - libparquet
   - libsentencepiece 0.2.*
+  - nanobind 2.*
   - nlohmann_json 3.*
   - openssl >=3
   - pcre2

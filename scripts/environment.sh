@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
-# Brings .env/ in line with environment.yml, and returns at once if it is already.
+# environment.sh LIST FOLDER: brings the folder in line with the list of packages, and returns at once if it is already.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-prefix=$(pwd -P)/.env
+list=$1
+prefix=$(pwd -P)/$2
 # Written last, so an environment without it was interrupted. It starts with the prefix, because packages have that
 # path written into them and stop working when the folder moves.
 receipt=$prefix/.created-from
 
 # The packages go on the command line: given the file, conda would add the user's own channels to its list.
-mapfile -t specs < <(sed -n '/^dependencies:/,$ { s/#.*//; s/[[:space:]]*$//; s/^ *- *//p }' environment.yml)
+mapfile -t specs < <(sed -n '/^dependencies:/,$ { s/#.*//; s/[[:space:]]*$//; s/^ *- *//p }' "$list")
 wanted=$(printf '%s\n' "$prefix" "${specs[@]}")
 
 action=create
@@ -28,7 +29,7 @@ else
   exit 1
 fi
 
-echo "Installing the compiler and libraries from conda-forge into .env/ (about 3 GB) with ${command[0]##*/}" >&2
+echo "Installing the packages of $list from conda-forge into $2/ with ${command[0]##*/}" >&2
 rm -f "$receipt"
 if [[ $action == create ]]; then rm -rf "$prefix"; fi
 "${command[@]}" "${specs[@]}"

@@ -25,7 +25,8 @@ def clone(examples, tmp_path):
 
 def prepare(clone, status=0):
     variables = {"PATH": f"{clone.parent}:{os.environ['PATH']}", "STATUS": str(status)}
-    result = subprocess.run([clone / "scripts/environment.sh"], env=variables, capture_output=True, text=True)
+    command = [clone / "scripts/environment.sh", "environment.yml", ".env"]
+    result = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert result.returncode == status
     return result.stdout
 

@@ -109,7 +109,7 @@ void add_profile(const Command& command, const std::string& path, Settings& sett
   }
 }
 
-void set_flags(const Command& command, const Settings& settings) {
+void call_setters(const Command& command, const Settings& settings) {
   for (const FlagGroup& group : command.groups) {
     for (const Flag& flag : group.flags) {
       const auto setting = settings.find(flag.name);
@@ -147,28 +147,47 @@ int run(const Command& command, const std::vector<std::string>& arguments) {
   }
   const std::vector<std::string> operands = operands_of(command, app.remaining());
   if (profile) add_profile(command, *profile, settings);
-  set_flags(command, settings);
+  call_setters(command, settings);
   return command.run(operands);
 }
 
-std::string overview(const std::vector<Command>& commands) {
-  std::string text =
-      "Runs open models over a corpus and writes resumable Parquet.\n\n"
-      "Usage: headrace COMMAND ...\n\nCommands:\n";
-  for (const Command& command : commands) text += fmt::format("  {:<12}{}\n", command.name, command.summary);
-  return text +
-         "\nheadrace COMMAND --help lists a command's flags, and headrace --version prints the version.\n\n"
-         "Example:\n  headrace transcribe recordings/ -o transcripts\n";
+std::string_view last_word(std::string_view name) { return name.substr(name.rfind(' ') + 1); }
+
+std::string overview(const Command& parent) {
+  const std::string call(trim("headrace " + parent.name));
+  std::string text = fmt::format("{}.\n\nUsage: {} COMMAND ...\n\nCommands:\n", parent.summary, call);
+  for (const Command& command : parent.subcommands) {
+    text += fmt::format("  {:<12}{}\n", last_word(command.name), command.summary);
+  }
+  return fmt::format("{}\n{} COMMAND --help lists a command's flags.\n\n{}", text, call, parent.details);
 }
 
 }  // namespace
 
-int dispatch(const std::vector<Command>& commands, const std::vector<std::string>& arguments) {
-  if (arguments.empty()) throw UsageError("no command was given.\n\n{}", overview(commands));
+void set_flags(const Command& command, const std::vector<FlagValue>& flags, const std::string& profile) {
+  const std::vector<std::string> names = flag_names(command);
+  Settings settings;
+  for (const auto& [name, value] : flags) {
+    if (std::ranges::find(names, name) == names.end()) {
+      throw UsageError("{} has no flag --{}.{}", command.name, name, did_you_mean(name, names, "--"));
+    }
+    settings.try_emplace(name, Setting{.origin = "--" + name}).first->second.values.push_back(value);
+  }
+  if (!profile.empty()) add_profile(command, profile, settings);
+  call_setters(command, settings);
+}
+
+int dispatch(const Command& command, const std::vector<std::string>& arguments) {
+  if (command.subcommands.empty()) return run(command, arguments);
+  if (arguments.empty()) throw UsageError("no command was given.\n\n{}", overview(command));
   const std::string& first = arguments.front();
-  if (first == "help" && arguments.size() > 1) return dispatch(commands, {arguments[1], "--help"});
+  std::vector<std::string> rest(arguments.begin() + 1, arguments.end());
+  if (first == "help" && !rest.empty()) {
+    rest.emplace_back("--help");
+    return dispatch(command, rest);
+  }
   if (first == "--help" || first == "-h" || first == "help") {
-    print_result(overview(commands));
+    print_result(overview(command));
     return kDoneStatus;
   }
   if (first == "--version") {
@@ -176,12 +195,11 @@ int dispatch(const std::vector<Command>& commands, const std::vector<std::string
     return kDoneStatus;
   }
   std::vector<std::string> names;
-  for (const Command& command : commands) {
-    if (command.name == first) return run(command, {arguments.begin() + 1, arguments.end()});
-    names.push_back(command.name);
+  for (const Command& subcommand : command.subcommands) {
+    if (names.emplace_back(last_word(subcommand.name)) == first) return dispatch(subcommand, rest);
   }
-  throw UsageError("there is no command \"{}\". The commands are: {}.{}", first, fmt::join(names, ", "),
-                   did_you_mean(first, names));
+  throw UsageError("there is no command \"{}\". The commands are: {}.{}", trim(command.name + " " + first),
+                   fmt::join(names, ", "), did_you_mean(first, names));
 }
 
 }  // namespace headrace

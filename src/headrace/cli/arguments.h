@@ -7,7 +7,11 @@
 
 namespace headrace {
 
-// Runs the command that `arguments` name, or prints help. Returns the exit status, or throws UsageError or Error.
-int dispatch(const std::vector<Command>& commands, const std::vector<std::string>& arguments);
+// Sets the command's flags and those of the profile, if one is named, as a command line would. Throws UsageError.
+void set_flags(const Command& command, const std::vector<FlagValue>& flags, const std::string& profile = {});
+
+// Runs the command, or the subcommand that `arguments` name, or prints help. Returns the exit status, or throws
+// UsageError or Error.
+int dispatch(const Command& command, const std::vector<std::string>& arguments);
 
 }  // namespace headrace

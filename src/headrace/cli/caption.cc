@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "headrace/cli/chat_flags.h"
-#include "headrace/cli/job.h"
 #include "headrace/cli/load_engine.h"
 #include "headrace/cli/print_row.h"
 #include "headrace/cli/setters.h"
@@ -63,7 +62,7 @@ void add_caption_summary(Summary& summary) {
   add_token_summary(summary);
 }
 
-int run(const Options& options, const std::vector<std::string>& inputs) {
+int run(const Options& options, const std::vector<std::string>& inputs, const JobRunner& runner) {
   CaptionOptions caption{.request = chat_request(options.chat, options.job, options.visual.no_tiles),
                          .system = options.chat.system,
                          .segment_seconds = options.segment_seconds};
@@ -73,17 +72,17 @@ int run(const Options& options, const std::vector<std::string>& inputs) {
     caption.most_requests = most_rows;
     return make_caption_task(backend, workers, caption);
   };
-  return run_job(options.job, {.inputs = inputs,
-                               .settings = caption_settings(options, caption),
-                               .make_task = make_task,
-                               .add_to_summary = add_caption_summary,
-                               .most_rows = most_visual_rows,
-                               .print_record = print_caption});
+  return runner(options.job, {.inputs = inputs,
+                              .settings = caption_settings(options, caption),
+                              .make_task = make_task,
+                              .add_to_summary = add_caption_summary,
+                              .most_rows = most_visual_rows,
+                              .print_record = print_caption});
 }
 
 }  // namespace
 
-Command caption_command() {
+Command caption_command(const JobRunner& runner) {
   const auto options = std::make_shared<Options>();
   std::vector<FlagGroup> groups =
       job_flags(options->job, {{"max-new-tokens", kNewTokensHelp},
@@ -103,7 +102,7 @@ Command caption_command() {
               "  headrace caption film.mp4 --segment-seconds 10 --export film.vtt\n",
           .groups = std::move(groups),
           .takes_profile = true,
-          .run = [options](const std::vector<std::string>& inputs) { return run(*options, inputs); }};
+          .run = [options, runner](const std::vector<std::string>& inputs) { return run(*options, inputs, runner); }};
 }
 
 }  // namespace headrace

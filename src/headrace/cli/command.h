@@ -26,13 +26,21 @@ struct Flag {
   bool repeats = false;  // its setter gets every value that is given, not only the last
 };
 
+// As typed, but without the dashes. A switch has "true" or "false".
+struct FlagValue {
+  std::string name;
+  std::string value;
+
+  bool operator==(const FlagValue&) const = default;
+};
+
 struct FlagGroup {
   std::string title;
   std::vector<Flag> flags;
 };
 
 struct Command {
-  std::string name;
+  std::string name;  // whole, such as "bench read"
   std::string summary;
   std::string operands;  // for the help, such as "FOLDER DESTINATION"
   size_t min_operands = 1;
@@ -43,6 +51,7 @@ struct Command {
 
   // Returns the exit status, or throws UsageError or Error. It owns what the setters write to.
   std::function<int(const std::vector<std::string>& operands)> run;
+  std::vector<Command> subcommands;  // if there are any, the next word chooses one, and this one does not run
 };
 
 }  // namespace headrace

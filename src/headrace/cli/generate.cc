@@ -5,7 +5,6 @@
 #include "headrace/base/system.h"
 #include "headrace/base/terminal.h"
 #include "headrace/cli/chat_flags.h"
-#include "headrace/cli/job.h"
 #include "headrace/cli/load_engine.h"
 #include "headrace/cli/print_row.h"
 #include "headrace/cli/setters.h"
@@ -116,7 +115,7 @@ void show_text(const std::string& text, const std::vector<ChosenToken>& /*tokens
   }
 }
 
-int run(Options options, const std::vector<std::string>& operands) {
+int run(Options options, const std::vector<std::string>& operands, const JobRunner& runner) {
   const JobOptions& job = options.job;
   const bool has_images = !options.image_columns.empty();
   if (options.raw && (has_images || options.chat.system)) {
@@ -147,40 +146,41 @@ int run(Options options, const std::vector<std::string>& operands) {
   const auto print = [&](const Value& text) {
     if (!streamed) print_text(text, alone);
   };
-  return run_job(job, {.inputs = inputs,
-                       .settings = generation_settings(options),
-                       .printed_column = "text",
-                       .make_task = make_task,
-                       .add_to_summary = add_generation_summary,
-                       .default_model = [&] { return needs_sight ? kDefaultVisionModel : kDefaultChatModel; },
-                       .open = open,
-                       .print = print,
-                       .added_columns = {"text", "reasoning", "finish_reason"},
-                       .most_rows = has_images ? most_visual_rows : nullptr,
-                       .show_progress = !streamed});
+  return runner(job, {.inputs = inputs,
+                      .settings = generation_settings(options),
+                      .printed_column = "text",
+                      .make_task = make_task,
+                      .add_to_summary = add_generation_summary,
+                      .default_model = [&] { return needs_sight ? kDefaultVisionModel : kDefaultChatModel; },
+                      .open = open,
+                      .print = print,
+                      .added_columns = {"text", "reasoning", "finish_reason"},
+                      .most_rows = has_images ? most_visual_rows : nullptr,
+                      .show_progress = !streamed});
 }
 
 }  // namespace
 
-Command generate_command() {
+Command generate_command(const JobRunner& runner) {
   const auto options = std::make_shared<Options>();
   std::vector<FlagGroup> groups = shared_flags(options->job);
   groups.insert(groups.begin(), {prompt_flags(*options), input_flags(*options), media_flags(*options)});
-  return {.name = "generate",
-          .summary = "Answer a prompt for each row of a table, or an OpenAI batch file",
-          .operands = "[INPUT...]",
-          .min_operands = 0,
-          .max_operands = SIZE_MAX,
-          .details =
-              "An INPUT is a CSV, TSV, JSON lines, Parquet or text file, an OpenAI batch file, or a quoted\n"
-              "pattern. With none, or -, standard input is read, unless the prompt names no column.\n\n"
-              "Examples:\n"
-              "  headrace generate --prompt 'Why is the sky blue?'\n"
-              "  headrace generate reviews.parquet --prompt 'Summarise: {text}' -o summaries\n"
-              "  headrace generate batch.jsonl -o out --export results.jsonl --export-format openai\n",
-          .groups = std::move(groups),
-          .takes_profile = true,
-          .run = [options](const std::vector<std::string>& operands) { return run(*options, operands); }};
+  return {
+      .name = "generate",
+      .summary = "Answer a prompt for each row of a table, or an OpenAI batch file",
+      .operands = "[INPUT...]",
+      .min_operands = 0,
+      .max_operands = SIZE_MAX,
+      .details =
+          "An INPUT is a CSV, TSV, JSON lines, Parquet or text file, an OpenAI batch file, or a quoted\n"
+          "pattern. With none, or -, standard input is read, unless the prompt names no column.\n\n"
+          "Examples:\n"
+          "  headrace generate --prompt 'Why is the sky blue?'\n"
+          "  headrace generate reviews.parquet --prompt 'Summarise: {text}' -o summaries\n"
+          "  headrace generate batch.jsonl -o out --export results.jsonl --export-format openai\n",
+      .groups = std::move(groups),
+      .takes_profile = true,
+      .run = [options, runner](const std::vector<std::string>& operands) { return run(*options, operands, runner); }};
 }
 
 }  // namespace headrace

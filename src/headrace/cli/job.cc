@@ -1,49 +1,16 @@
 #include "headrace/cli/job.h"
 
-#include <algorithm>
-
 #include "headrace/base/error.h"
 #include "headrace/base/log.h"
 #include "headrace/base/signals.h"
 #include "headrace/base/system.h"
 #include "headrace/cli/destination.h"
-#include "headrace/cli/load_engine.h"
-#include "headrace/engine/engine.h"
+#include "headrace/cli/loaded_job.h"
 #include "headrace/pipeline/progress.h"
 #include "headrace/pipeline/pump.h"
-#include "headrace/remote/hub.h"
 
 namespace headrace {
 namespace {
-
-// Decoding a clip and making its features costs a small fraction of what the model does.
-constexpr int kThreadsPerWorker = 4;
-
-struct LoadedModel {
-  std::unique_ptr<Engine> engine;
-  double load_seconds = 0;
-};
-
-// Adds the model to `job`. A folder is known by its contents, so that moving it does not block a resume.
-LoadedModel load_model(const std::string& name, const JobOptions& options, const Destination& destination, Job& job) {
-  const ModelFiles files = resolve_model(name, check_supported);
-  const bool from_folder = files.revision.empty();
-  job.settings["model"] = from_folder ? "a folder" : files.name;
-  job.facts["licence"] = files.licence;
-  if (from_folder) job.facts["model_folder"] = files.name;
-  destination.check(job);
-
-  const Stopwatch clock;
-  auto engine = load_engine(files.folder, options);
-  job.settings["revision"] = from_folder ? engine->info().fingerprint : files.revision;
-  return {.engine = std::move(engine), .load_seconds = clock.seconds()};
-}
-
-// Beyond the batches, a row for each worker to prepare.
-int rows_in_flight(const JobOptions& options, const JobPlan& plan, const EngineInfo& engine, int workers) {
-  const int rows = plan.batches_in_flight * engine.batch + workers;
-  return plan.most_rows ? std::min(rows, std::max(plan.most_rows(engine.threads), options.batch)) : rows;
-}
 
 PumpResult pump_with_progress(Source& source, Task& task, Sink& sink, IdSet ids, PumpOptions options, bool shown) {
   ProgressDisplay progress;
@@ -77,21 +44,14 @@ int run_job(const JobOptions& options, const JobPlan& plan) {
   Source& source = destination.open_input();
   destination.check(job);
 
-  const std::string model_name = options.model.empty() ? plan.default_model() : options.model;
-  const LoadedModel model = load_model(model_name, options, destination, job);
-  if (plan.check_model) plan.check_model(job);
-  const EngineInfo& engine = model.engine->info();
-  const int worker_count = options.workers > 0 ? options.workers : (engine.threads - 1) / kThreadsPerWorker + 1;
-  Workers workers(worker_count);
-  const int most_rows = rows_in_flight(options, plan, engine, worker_count);
-  const std::unique_ptr<Task> task = plan.make_task(*model.engine, workers, plan.most_rows ? most_rows : engine.batch);
-  job.gathered["isa"] = {engine.isa};
-  IdSet ids = destination.open(job, task->schema());
+  const LoadedModel model = load_model(options, plan, job, [&] { destination.check(job); });
+  JobTask work(options, plan, model);
+  Task& task = work.task();
+  IdSet ids = destination.open(job, task.schema());
 
   const DeferredInterrupt deferred;
-  const PumpOptions limits{.max_rows = most_rows, .retry_errors = options.retry_errors};
   const PumpResult result =
-      pump_with_progress(source, *task, destination.sink(), std::move(ids), limits, plan.show_progress);
+      pump_with_progress(source, task, destination.sink(), std::move(ids), work.limits(), plan.show_progress);
 
   Summary summary{.stats = result.stats, .folder = options.output.folder};
   summary.stats.shard = options.output.shard;
@@ -99,15 +59,15 @@ int run_job(const JobOptions& options, const JobPlan& plan) {
                          {"skipped_files", source.skipped_files()},
                          {"load_s", model.load_seconds},
                          {"peak_rss_bytes", static_cast<int64_t>(peak_rss_bytes())},
-                         {"model", model_name},
+                         {"model", model.name},
                          {"revision", job.settings["revision"]},
                          {"precision", job.settings["precision"]},
                          {"encoder_precision", job.settings["encoder_precision"]},
-                         {"isa", engine.isa},
-                         {"threads", int64_t{engine.threads}},
-                         {"workers", int64_t{worker_count}},
-                         {"batch", int64_t{engine.batch}}};
-  for (auto& total : task->totals()) summary.stats.extra.push_back(std::move(total));
+                         {"isa", model.info.isa},
+                         {"threads", int64_t{model.info.threads}},
+                         {"workers", int64_t{work.workers()}},
+                         {"batch", int64_t{model.info.batch}}};
+  for (auto& total : task.totals()) summary.stats.extra.push_back(std::move(total));
   plan.add_to_summary(summary);
   conclude(destination, result, summary);
 

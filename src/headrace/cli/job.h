@@ -40,4 +40,7 @@ struct JobPlan {
 // been written.
 int run_job(const JobOptions& options, const JobPlan& plan);
 
+// What a job's command does with its options and its plan, which live only as long as the call.
+using JobRunner = std::function<int(const JobOptions&, const JobPlan&)>;
+
 }  // namespace headrace

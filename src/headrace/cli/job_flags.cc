@@ -79,7 +79,7 @@ FlagGroup input_flags(JobOptions& options) {
 
 FlagGroup output_flags(JobOptions& options) {
   OutputOptions& output = options.output;
-  return {"Output",
+  return {kOutputGroup,
           {
               {"output", "FOLDER", "Write Parquet here, or resume it (without this, results are printed)",
                set_name(output.folder), 'o'},

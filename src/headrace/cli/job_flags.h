@@ -10,8 +10,11 @@
 #include "headrace/corpus/output/writer.h"
 #include "headrace/kernels/precision.h"
 #include "headrace/models/request.h"
+#include "headrace/models/vocabulary_cut.h"
 
 namespace headrace {
+
+inline constexpr const char* kOutputGroup = "Output";
 
 // What every job can be told.
 struct JobOptions {
@@ -22,6 +25,7 @@ struct JobOptions {
   int workers = 0;
   int batch = 0;
   SearchOptions search;
+  VocabularyCut vocabulary;
 
   SourceOptions source;
   OutputOptions output;  // without a folder, results are printed

@@ -6,7 +6,6 @@
 #include "headrace/base/file.h"
 #include "headrace/base/log.h"
 #include "headrace/base/terminal.h"
-#include "headrace/cli/job.h"
 #include "headrace/cli/load_engine.h"
 #include "headrace/cli/setters.h"
 #include "headrace/cli/table_flags.h"
@@ -138,7 +137,7 @@ void add_score_summary(Summary& summary) {
   }
 }
 
-int run(Options options, const std::vector<std::string>& inputs) {
+int run(Options options, const std::vector<std::string>& inputs, const JobRunner& runner) {
   check_call(options, inputs);
   ScoreOptions score{.method = options.method.value_or(kDefaultScoreMethod),
                      .chat = {.tiles = !options.visual.no_tiles, .reuse = !options.separate},
@@ -174,7 +173,7 @@ int run(Options options, const std::vector<std::string>& inputs) {
     if (!score.state) reply.insert(reply.begin(), Member{"id", record.id});
     print_result(spell_json(reply, score.state ? 2 : -1) + '\n');
   };
-  return run_job(options.job, plan);
+  return runner(options.job, plan);
 }
 
 FlagGroup question_flags(Options& options) {
@@ -198,7 +197,7 @@ FlagGroup question_flags(Options& options) {
 
 }  // namespace
 
-Command score_command() {
+Command score_command(const JobRunner& runner) {
   const auto options = std::make_shared<Options>();
   FlagGroup visual = visual_flags(options->visual);
   visual.flags.push_back({"media-column", "NAME", "The column or key that holds the video or image",
@@ -231,7 +230,7 @@ Command score_command() {
               "  headrace score --request request.json\n",
           .groups = std::move(groups),
           .takes_profile = true,
-          .run = [options](const std::vector<std::string>& inputs) { return run(*options, inputs); }};
+          .run = [options, runner](const std::vector<std::string>& inputs) { return run(*options, inputs, runner); }};
 }
 
 }  // namespace headrace

@@ -3,11 +3,11 @@
 #include <string>
 #include <string_view>
 
-#include "headrace/cli/command.h"
+#include "headrace/cli/job.h"
 
 namespace headrace {
 
-Command score_command();
+Command score_command(const JobRunner& runner);
 Command calibrate_command();
 
 // The job record has each question's JSON as a setting of its own, so that a refused resume names the one that changed.

@@ -2,7 +2,6 @@
 
 #include <memory>
 
-#include "headrace/cli/job.h"
 #include "headrace/cli/load_engine.h"
 #include "headrace/cli/setters.h"
 #include "headrace/pipeline/progress.h"
@@ -97,21 +96,21 @@ void add_speech_summary(Summary& summary) {
   summary.stats.extra.emplace_back("error_rate_normalisation", std::move(normalisation));
 }
 
-int run(const Options& options, const std::vector<std::string>& inputs) {
+int run(const Options& options, const std::vector<std::string>& inputs, const JobRunner& runner) {
   const RequestOptions request{.search = options.job.search, .speech = options.speech};
   const auto make_task = [&](Backend& backend, Workers& workers, int batch) {
     return make_transcribe_task(backend, workers, {.request = request, .spare_pieces = 2 * batch});
   };
-  return run_job(options.job, {.inputs = inputs,
-                               .settings = speech_settings(options),
-                               .printed_column = printed_column(options.speech.timestamps),
-                               .make_task = make_task,
-                               .add_to_summary = add_speech_summary});
+  return runner(options.job, {.inputs = inputs,
+                              .settings = speech_settings(options),
+                              .printed_column = printed_column(options.speech.timestamps),
+                              .make_task = make_task,
+                              .add_to_summary = add_speech_summary});
 }
 
 }  // namespace
 
-Command transcribe_command() {
+Command transcribe_command(const JobRunner& runner) {
   const auto options = std::make_shared<Options>();
   std::vector<FlagGroup> groups = job_flags(options->job);
   groups.insert(groups.begin(), speech_flags(*options));
@@ -127,7 +126,7 @@ Command transcribe_command() {
               "  headrace transcribe 'shards/{000..099}.tar' -o transcripts --language en\n",
           .groups = std::move(groups),
           .takes_profile = true,
-          .run = [options](const std::vector<std::string>& inputs) { return run(*options, inputs); }};
+          .run = [options, runner](const std::vector<std::string>& inputs) { return run(*options, inputs, runner); }};
 }
 
 }  // namespace headrace

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "headrace/cli/command.h"
+#include "headrace/cli/job.h"
 
 namespace headrace {
 
-Command transcribe_command();
+Command transcribe_command(const JobRunner& runner);
 
 }  // namespace headrace

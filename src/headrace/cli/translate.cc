@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "headrace/base/terminal.h"
-#include "headrace/cli/job.h"
 #include "headrace/cli/print_row.h"
 #include "headrace/cli/setters.h"
 #include "headrace/cli/table_flags.h"
@@ -90,7 +89,7 @@ void add_translation_summary(Summary& summary) {
                                       reused > 0 ? fmt::format(" Rows that reused an equal one's: {}.", reused) : ""));
 }
 
-int run(Options options, const std::vector<std::string>& operands) {
+int run(Options options, const std::vector<std::string>& operands, const JobRunner& runner) {
   const TranslationOptions& translation = options.translation;
   check_length_flags(translation);
   const std::vector<std::string> inputs = choose_inputs(options.input, operands);
@@ -110,38 +109,39 @@ int run(Options options, const std::vector<std::string>& operands) {
     return open_text_source(tables, source, options.input);
   };
   const auto print = [&](const Value& result) { print_text(result, options.input.text.has_value()); };
-  return run_job(options.job, {.inputs = inputs,
-                               .settings = translation_settings(options),
-                               .printed_column = "translation",
-                               .make_task = make_task,
-                               .add_to_summary = add_translation_summary,
-                               .default_model = default_model,
-                               .open = open,
-                               .print = print,
-                               .added_columns = {"translation"},
-                               .batches_in_flight = kBatchesInFlight});
+  return runner(options.job, {.inputs = inputs,
+                              .settings = translation_settings(options),
+                              .printed_column = "translation",
+                              .make_task = make_task,
+                              .add_to_summary = add_translation_summary,
+                              .default_model = default_model,
+                              .open = open,
+                              .print = print,
+                              .added_columns = {"translation"},
+                              .batches_in_flight = kBatchesInFlight});
 }
 
 }  // namespace
 
-Command translate_command() {
+Command translate_command(const JobRunner& runner) {
   const auto options = std::make_shared<Options>();
   std::vector<FlagGroup> groups = shared_flags(options->job);
   groups.insert(groups.begin(), {translation_flags(*options), input_flags(options->input)});
-  return {.name = "translate",
-          .summary = "Translate a column of a table, or lines of text",
-          .operands = "[INPUT...]",
-          .min_operands = 0,
-          .max_operands = SIZE_MAX,
-          .details =
-              "An INPUT is a CSV, TSV, JSON lines, Parquet or text file, or a quoted pattern. With none, or -,\n"
-              "standard input is read.\n\n"
-              "Examples:\n"
-              "  headrace translate --text 'Good morning.' --from en --to de\n"
-              "  headrace translate products.csv --column title --from en --to zh -o titles --export titles.csv\n",
-          .groups = std::move(groups),
-          .takes_profile = true,
-          .run = [options](const std::vector<std::string>& operands) { return run(*options, operands); }};
+  return {
+      .name = "translate",
+      .summary = "Translate a column of a table, or lines of text",
+      .operands = "[INPUT...]",
+      .min_operands = 0,
+      .max_operands = SIZE_MAX,
+      .details =
+          "An INPUT is a CSV, TSV, JSON lines, Parquet or text file, or a quoted pattern. With none, or -,\n"
+          "standard input is read.\n\n"
+          "Examples:\n"
+          "  headrace translate --text 'Good morning.' --from en --to de\n"
+          "  headrace translate products.csv --column title --from en --to zh -o titles --export titles.csv\n",
+      .groups = std::move(groups),
+      .takes_profile = true,
+      .run = [options, runner](const std::vector<std::string>& operands) { return run(*options, operands, runner); }};
 }
 
 }  // namespace headrace

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "headrace/cli/command.h"
+#include "headrace/cli/job.h"
 
 namespace headrace {
 
-Command translate_command();
+Command translate_command(const JobRunner& runner);
 
 }  // namespace headrace

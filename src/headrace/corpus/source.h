@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "headrace/media/media.h"
+#include "headrace/base/media.h"
 
 namespace arrow {
 class RecordBatch;

@@ -11,6 +11,7 @@
 
 #include "headrace/engine/backend.h"
 #include "headrace/kernels/precision.h"
+#include "headrace/models/vocabulary_cut.h"
 
 namespace headrace {
 
@@ -20,6 +21,7 @@ struct EngineOptions {
   int threads = 0;      // 0: every usable core
   int batch = 0;        // the most requests being computed at once; 0: chosen from the cores and the memory
   int widest_beam = 1;  // for sizing the batch
+  VocabularyCut vocabulary;
 };
 
 struct EngineInfo {

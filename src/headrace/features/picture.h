@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
+
+#include "headrace/base/media.h"
 
 namespace headrace {
 
@@ -11,6 +14,7 @@ struct Picture {
   int width = 0;
   int height = 0;
   std::vector<uint8_t> rgb;
+  std::shared_ptr<const Media> file = {};  // that a still was decoded from
 };
 
 struct Frame {
@@ -22,6 +26,8 @@ struct Frame {
 struct FrameChoice {
   double fps = 1;
   int max_frames = 64;
+  // A frame is left out if no part of it differs from the last one shown by more than this share of full brightness.
+  double skip_similar = 0;
 };
 
 // The chosen frames of a video. They come one at a time, so that only a model's small copies need to be kept.
@@ -33,6 +39,8 @@ class Frames {
   virtual std::optional<Frame> next() = 0;
   // In seconds, of the stretch that is read. Final after the last frame.
   [[nodiscard]] virtual double duration() const = 0;
+  // Null unless they come from a file. A server that decodes video itself is sent this, and no frame is read.
+  [[nodiscard]] virtual const Media* file() const { return nullptr; }
 };
 
 }  // namespace headrace

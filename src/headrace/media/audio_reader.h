@@ -4,7 +4,7 @@
 #include <memory>
 #include <span>
 
-#include "headrace/media/media.h"
+#include "headrace/base/media.h"
 
 namespace headrace {
 

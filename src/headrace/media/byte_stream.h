@@ -9,7 +9,7 @@
 #include <string>
 
 #include "headrace/base/file.h"
-#include "headrace/media/media.h"
+#include "headrace/base/media.h"
 
 namespace headrace {
 

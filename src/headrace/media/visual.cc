@@ -57,7 +57,11 @@ std::vector<double> choose_times(double start, double seconds, double rate, cons
 class Reader final : public VideoReader {
  public:
   Reader(std::unique_ptr<VideoTrack> track, const Media& media, const FrameChoice& choice)
-      : track_(std::move(track)), decoder_(*track_), converter_(media.name, false), start_(media.offset_seconds) {
+      : track_(std::move(track)),
+        decoder_(*track_),
+        converter_(media.name, false),
+        file_(media),
+        start_(media.offset_seconds) {
     const double asked = media.duration_seconds.value_or(std::numeric_limits<double>::infinity());
     const bool in_range = start_ >= 0 && asked >= 0;  // false for NaN
     if (!in_range) throw RowError("the offset or duration given for {} is not a time in seconds", media.name);
@@ -87,6 +91,7 @@ class Reader final : public VideoReader {
   }
 
   [[nodiscard]] double duration() const override { return seconds_; }
+  [[nodiscard]] const Media* file() const override { return &file_; }
 
   [[nodiscard]] double film_seconds() const override {
     const double whole_frames = std::round(track_->seconds() * track_->rate()) / track_->rate();
@@ -114,6 +119,7 @@ class Reader final : public VideoReader {
   std::unique_ptr<VideoTrack> track_;
   VideoDecoder decoder_;
   PictureConverter converter_;
+  Media file_;
   double start_;
   double seconds_ = 0;
   bool to_end_ = false;
@@ -135,8 +141,10 @@ Picture read_still(VideoTrack& track) {
 
 Visual open_visual(const Media& media, const FrameChoice& choice) {
   auto track = std::make_unique<VideoTrack>(media);
-  if (track->is_still()) return {.still = std::make_shared<const Picture>(read_still(*track))};
-  return {.video = std::make_shared<Reader>(std::move(track), media, choice)};
+  if (!track->is_still()) return {.video = std::make_shared<Reader>(std::move(track), media, choice)};
+  auto still = std::make_shared<Picture>(read_still(*track));
+  still->file = std::make_shared<const Media>(media);
+  return {.still = std::move(still)};
 }
 
 }  // namespace headrace

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "headrace/base/error.h"
+#include "headrace/base/media.h"
 #include "headrace/features/picture.h"
-#include "headrace/media/media.h"
 
 namespace headrace {
 

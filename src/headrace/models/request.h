@@ -32,6 +32,13 @@ struct SearchOptions {
 enum class SpeechTask : uint8_t { transcribe, translate };
 enum class Timestamps : uint8_t { none, segment, word };
 
+// The encoder hears the audio and `extra_seconds` of silence, but at least `least_seconds`, in place of a full window.
+struct FittedWindow {
+  std::optional<double> extra_seconds;  // the full window if absent
+  double least_seconds = 0;
+  double doubt = -0.8;  // a result whose mean log-probability is lower is made again from the full window
+};
+
 struct SpeechOptions {
   std::string language;  // a code or a name; detected if empty
   SpeechTask task = SpeechTask::transcribe;
@@ -39,6 +46,7 @@ struct SpeechOptions {
   std::string prompt;
   std::string hotwords;
   bool fallback = true;  // decode again, warmer, when the result looks wrong
+  FittedWindow window;
 };
 
 struct TranslationOptions {
@@ -69,6 +77,7 @@ struct Abilities {
   RequestKind kind = RequestKind::speech;
   std::vector<std::string> source_languages;  // each can be translated into each of the targets
   std::vector<std::string> target_languages;
+  bool remote = false;      // a server answers, so rows wait for the network and not for our cores
   bool by_sentence = true;  // false for a model that is to read a whole text at once, such as a summariser
 
   // Of a decoder.
@@ -115,6 +124,7 @@ struct Reply {
   bool no_speech = false;
   std::vector<Utterance> segments;
   std::vector<Utterance> words;
+  bool refitted = false;             // a fitted window was doubted, and the full one used
   std::optional<double> stopped_at;  // the model left the audio after this second for another request
 
   int reused_tokens = 0;  // of the prompt, found in the cache

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "headrace/media/media.h"
+#include "headrace/base/media.h"
 
 namespace headrace {
 

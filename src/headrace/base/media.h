@@ -11,7 +11,7 @@ namespace headrace {
 
 // A file, or a stretch of one such as a member of an uncompressed tar. Nothing is read until it is decoded.
 struct FileRange {
-  std::filesystem::path path;
+  std::filesystem::path path;  // or a URL of file_system.h
   uint64_t offset = 0;
   std::optional<uint64_t> size;  // to the file's end if absent
 };

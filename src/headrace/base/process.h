@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace headrace {
+
+struct ProcessOptions {
+  std::vector<std::string> command;    // the program is looked for on PATH
+  std::vector<std::string> variables;  // NAME=value, on top of ours
+  // If set, it gets both the output and the errors, and there is no input. If not, the process is talked to with
+  // write_line() and read_line().
+  std::filesystem::path log;
+  std::filesystem::path error_log;  // without `log`: for the errors, which otherwise go where ours do
+  int grace_seconds = 0;            // from SIGTERM to SIGKILL
+};
+
+struct ProcessEnd {
+  int status = 0;
+  int signal = 0;  // that ended it, if one did
+
+  [[nodiscard]] bool ok() const { return status == 0 && signal == 0; }
+  // "exited with status 2", or "was ended by signal 9 (Killed)".
+  [[nodiscard]] std::string describe() const;
+};
+
+// A child in a process group of its own. The group never outlives this object, nor this process, even after SIGKILL.
+class Process {
+ public:
+  // Throws UsageError if the program cannot be started.
+  explicit Process(const ProcessOptions& options);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  [[nodiscard]] int id() const { return id_; }
+
+  // Does nothing if the process has gone.
+  void write_line(std::string_view line);
+  // Nothing if no whole line came in time, or none will: then output_ended().
+  std::optional<std::string> read_line(double seconds);
+  [[nodiscard]] bool output_ended() const { return output_ended_; }
+
+  // Nothing if it still runs after that time.
+  std::optional<ProcessEnd> wait(double seconds);
+  // Ends the whole group.
+  ProcessEnd stop();
+
+ private:
+  int id_ = 0;
+  int grace_seconds_;
+  int channel_ = -1;
+  int guard_id_ = 0;
+  int guard_channel_ = -1;
+  std::string unread_;
+  bool output_ended_ = false;
+  std::optional<ProcessEnd> end_;
+};
+
+// The words that start the headrace command again. The Python package, whose command is a script, sets its own.
+std::vector<std::string>& own_command();
+
+}  // namespace headrace

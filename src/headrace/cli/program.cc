@@ -1,0 +1,52 @@
+#include "headrace/cli/program.h"
+
+#include <exception>
+
+#include "headrace/base/error.h"
+#include "headrace/base/log.h"
+#include "headrace/base/resources.h"
+#include "headrace/base/signals.h"
+#include "headrace/cli/arguments.h"
+#include "headrace/cli/folder_commands.h"
+#include "headrace/cli/jobs.h"
+#include "headrace/cli/score.h"
+#include "headrace/cli/serve.h"
+
+namespace headrace {
+namespace {
+
+Command bench_command() {
+  Command bench = {.name = "bench",
+                   .summary = "Measure one stage of a job",
+                   .details = "Example:\n  headrace bench decode 'shards/*.tar' --workers 1,2,4\n"};
+  return bench;
+}
+
+Command program() {
+  std::vector<Command> commands = job_commands(run_job);
+  commands.push_back(calibrate_command());
+  commands.push_back(serve_command());
+  commands.push_back(status_command());
+  commands.push_back(export_command());
+  commands.push_back(bench_command());
+  return {.summary = "Runs open models over a corpus and writes resumable Parquet",
+          .details =
+              "headrace --version prints the version.\n\nExample:\n  headrace transcribe recordings/ -o transcripts\n",
+          .subcommands = std::move(commands)};
+}
+
+}  // namespace
+
+int run_program(const std::vector<std::string>& arguments) {
+  handle_signals();
+  raise_open_file_limit();
+  try {
+    return dispatch(program(), arguments);
+  } catch (const std::exception& error) {
+    log::status("");
+    log::info("error: {}", error.what());
+    return dynamic_cast<const UsageError*>(&error) != nullptr ? kWrongCallStatus : kStoppedStatus;
+  }
+}
+
+}  // namespace headrace
