@@ -12,8 +12,8 @@ export PATH := $(CURDIR)/.env/bin:$(PATH)
 export PYTHONNOUSERSITE := 1
 unexport PYTHONPATH PYTHONHOME
 
-CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
-PYTHON_SOURCE := scripts bench
+CXX_FILES = $(shell find src python tests -name '*.cc' -o -name '*.h')
+PYTHON_SOURCE := scripts bench python
 PIP_INSTALL := .env/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action=ignore
 
 .PHONY: all demo test test-browser sanitize lint format bench bench-translate bench-generate bench-caption install clean environment configure
@@ -37,9 +37,10 @@ test-browser: all
 	$(PIP_INSTALL) -r requirements-test.txt 'playwright>=1.50,<2'
 	HEADRACE_BIN=$(BUILD)/bin/headrace .env/bin/python -m pytest tests/commands/browser_page.py $(PYTEST_ARGS)
 
+# Python cannot load a module that was built with a sanitizer.
 sanitize: export TSAN_OPTIONS := suppressions="$(CURDIR)/tests/tsan.supp"
 sanitize:
-	$(MAKE) test PRESET=$(SANITIZER)
+	$(MAKE) test PRESET=$(SANITIZER) PYTEST_ARGS="--ignore=tests/python $(PYTEST_ARGS)"
 
 lint: configure
 	@.env/bin/clang-format --dry-run --Werror $(CXX_FILES)

@@ -24,6 +24,8 @@ TINY = "openai/whisper-tiny"
 TIMEOUT_SECONDS = 900
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# For the scripts that tests/python/ starts.
+os.environ["PYTHONPATH"] = str(ROOT / "build/python")
 
 
 class Result(subprocess.CompletedProcess):

@@ -1,0 +1,22 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+file(GLOB nanobind_hints ${PROJECT_SOURCE_DIR}/.env/lib/python3.*/site-packages/nanobind/cmake)
+find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_hints})
+find_package(Arrow REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
+# A domain of its own, because other nanobind modules in the process may use another C++ library.
+nanobind_add_module(_core NB_DOMAIN headrace NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP PROTECT_STACK ${sources})
+target_compile_options(nanobind-static PRIVATE -w)
+target_compile_definitions(_core PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_core PRIVATE headrace_cli Arrow::arrow_shared)
+target_link_options(_core PRIVATE -fuse-ld=lld LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# The build folder's python/ is importable, and sees an edit of a Python file at once.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/headrace)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB files CONFIGURE_DEPENDS headrace/*.py headrace/*.pyi headrace/py.typed)
+foreach(file ${files})
+  cmake_path(GET file FILENAME name)
+  file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
+endforeach()

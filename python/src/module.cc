@@ -1,0 +1,9 @@
+#include "bindings.h"
+
+NB_MODULE(_core, module) {
+  using namespace headrace::python;
+  // Objects that a daemon thread or a traceback holds at exit are no fault of ours.
+  nb::set_leak_warnings(false);
+  module.attr("__version__") = HEADRACE_VERSION;
+  bind_errors(module);
+}
