@@ -133,7 +133,8 @@ int run(Options options, const std::vector<std::string>& operands, const JobRunn
                            .access = options.access};
   generate.access.fetch_urls |= !options.access.hosts.empty();
   if (streamed) generate.stream = show_text;
-  const bool needs_sight = has_images || options.visual.fps || options.visual.max_frames || options.visual.no_tiles;
+  const bool needs_sight = has_images || options.visual.fps || options.visual.max_frames ||
+                           options.visual.skip_similar > 0 || options.visual.no_tiles;
   const auto make_task = [&](Backend& backend, Workers& workers, int batch) {
     if (needs_sight) generate.frames = frames_for(options.visual, backend.abilities());
     const int threads = job.threads > 0 ? job.threads : usable_cores();

@@ -3,12 +3,14 @@
 #include <filesystem>
 
 #include "headrace/cli/setters.h"
+#include "headrace/text/scripts.h"
 
 namespace headrace {
 namespace {
 
 constexpr int kMaxThreads = 1024;
 constexpr int kMaxBatch = 4096;
+constexpr int kLeastVocabulary = 256;
 constexpr float kMaxTemperature = 100;
 
 template <class Target>
@@ -65,6 +67,8 @@ FlagGroup model_flags(JobOptions& options) {
           {"temperature", "T", "Sample at this temperature (0: do not sample)",
            set_number(search.temperature, 0.0F, kMaxTemperature)},
           {"seed", "N", "The seed for sampling (0)", set_number(search.seed, uint64_t{0})},
+          {"vocabulary", "N", "Write only with the N commonest tokens, which is quicker (all)",
+           set_number(options.vocabulary.tokens, kLeastVocabulary)},
       }};
 }
 
@@ -146,6 +150,10 @@ void check_flags(const JobOptions& options) {
   }
 }
 
+void limit_script(JobOptions& options, const std::string& language) {
+  if (options.vocabulary.tokens > 0) options.vocabulary.in_script = script_test(language);
+}
+
 void add_length_flags(TranslationOptions& translation, std::vector<Flag>& flags) {
   flags.push_back({"length-extra", "N", "Cap each sentence's output at its own tokens plus N (no cap)",
                    set_number(translation.length_extra, 0)});
@@ -168,6 +176,7 @@ Job job_record(const JobOptions& options) {
                    {"max_new_tokens", search.max_new_tokens ? fmt::to_string(*search.max_new_tokens) : ""},
                    {"temperature", fmt::to_string(search.temperature)},
                    {"seed", fmt::to_string(search.seed)},
+                   {"vocabulary", options.vocabulary.tokens > 0 ? fmt::to_string(options.vocabulary.tokens) : ""},
                    {"id_column", options.source.id_column}},
       .facts = {{"headrace_version", HEADRACE_VERSION}}};
 }

@@ -42,6 +42,9 @@ std::vector<FlagGroup> job_flags(JobOptions& options, const std::map<std::string
 // Throws UsageError for flags that make no sense together.
 void check_flags(const JobOptions& options);
 
+// With --vocabulary, prefers the tokens of that language's script, if it is a language.
+void limit_script(JobOptions& options, const std::string& language);
+
 // --length-extra and --length-min, and the check that they make sense together.
 void add_length_flags(TranslationOptions& translation, std::vector<Flag>& flags);
 void check_length_flags(const TranslationOptions& translation);

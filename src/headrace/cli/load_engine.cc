@@ -12,7 +12,8 @@ std::unique_ptr<Engine> load_engine(const std::filesystem::path& folder, const J
                                       .encoder_precision = flags.encoder_precision.value_or(flags.precision),
                                       .threads = flags.threads,
                                       .batch = flags.batch,
-                                      .widest_beam = flags.search.beam});
+                                      .widest_beam = flags.search.beam,
+                                      .vocabulary = flags.vocabulary});
   static std::once_flag mentioned;
   std::call_once(mentioned, [] {
     if (nvidia_gpu_present()) log::info("This machine has an NVIDIA GPU, but this version runs on the CPU only.");

@@ -215,6 +215,8 @@ Command score_command(const JobRunner& runner) {
                      {"max-new-tokens", unused},
                      {"temperature", unused},
                      {"seed", unused}});
+  for (FlagGroup& group : groups)
+    std::erase_if(group.flags, [](const Flag& flag) { return flag.name == "vocabulary"; });
   groups.insert(groups.begin(), {question_flags(*options), visual, table});
   return {.name = "score",
           .summary = "Answer typed questions about videos, images or texts, with probabilities",

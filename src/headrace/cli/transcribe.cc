@@ -63,8 +63,25 @@ FlagGroup speech_flags(Options& options) {
           }};
 }
 
+FlagGroup window_flags(FittedWindow& window) {
+  constexpr double kMostSeconds = kPieceSeconds;
+  constexpr double kLeastLogprob = -100;
+  return {"Fitted window",
+          {
+              {"window-extra", "SECONDS", "Encode each clip and this much silence, which is quicker (all 30 s)",
+               set_number(window.extra_seconds, 0.0, kMostSeconds)},
+              {"window-min", "SECONDS", "With --window-extra, never encode less than this (0)",
+               set_number(window.least_seconds, 0.0, kMostSeconds)},
+              {"window-doubt", "LOGPROB",
+               fmt::format("Use the full window after all if the mean log-probability is lower ({})", window.doubt),
+               set_number(window.doubt, kLeastLogprob, 0.0)},
+          }};
+}
+
 std::map<std::string, std::string> speech_settings(const Options& options) {
   const SpeechOptions& speech = options.speech;
+  const FittedWindow& window = speech.window;
+  const auto if_fitted = [&](double value) { return window.extra_seconds ? fmt::to_string(value) : ""; };
   return {{"task", "transcribe"},
           {"speech_task", choice_name(speech_tasks(), speech.task)},
           {"language", speech.language.empty() ? "auto" : speech.language},
@@ -72,6 +89,9 @@ std::map<std::string, std::string> speech_settings(const Options& options) {
           {"prompt", speech.prompt},
           {"hotwords", speech.hotwords},
           {"fallback", fmt::to_string(speech.fallback)},
+          {"window_extra", if_fitted(window.extra_seconds.value_or(0))},
+          {"window_min", if_fitted(window.least_seconds)},
+          {"window_doubt", if_fitted(window.doubt)},
           {"audio_column", options.job.source.media_column},
           {"reference_column", options.job.source.reference_column}};
 }
@@ -86,6 +106,9 @@ void add_speech_summary(Summary& summary) {
     summary.notes.push_back(fmt::format("{} of audio, at {:.1f} times real time.", format_duration(seconds),
                                         seconds / summary.stats.elapsed_s));
   }
+  if (const auto retried = summary.extra<int64_t>("windows_retried"); retried > 0) {
+    summary.notes.push_back(fmt::format("{} made again at full length.", count_of(retried, "fitted window")));
+  }
   Value normalisation;
   if (const auto rows = summary.extra<int64_t>("rows_with_reference"); rows > 0) {
     normalisation = std::string(error_rate_normalisation());
@@ -96,7 +119,12 @@ void add_speech_summary(Summary& summary) {
   summary.stats.extra.emplace_back("error_rate_normalisation", std::move(normalisation));
 }
 
-int run(const Options& options, const std::vector<std::string>& inputs, const JobRunner& runner) {
+int run(Options options, const std::vector<std::string>& inputs, const JobRunner& runner) {
+  const FittedWindow& window = options.speech.window;
+  if (!window.extra_seconds && (window.least_seconds > 0 || window.doubt != FittedWindow().doubt)) {
+    throw UsageError("--window-min and --window-doubt need --window-extra, which fits the window to each clip.");
+  }
+  limit_script(options.job, options.speech.task == SpeechTask::translate ? "en" : options.speech.language);
   const RequestOptions request{.search = options.job.search, .speech = options.speech};
   const auto make_task = [&](Backend& backend, Workers& workers, int batch) {
     return make_transcribe_task(backend, workers, {.request = request, .spare_pieces = 2 * batch});
@@ -114,6 +142,7 @@ Command transcribe_command(const JobRunner& runner) {
   const auto options = std::make_shared<Options>();
   std::vector<FlagGroup> groups = job_flags(options->job);
   groups.insert(groups.begin(), speech_flags(*options));
+  groups.push_back(window_flags(options->speech.window));
   return {.name = "transcribe",
           .summary = "Turn speech into text",
           .operands = "INPUT...",

@@ -92,6 +92,7 @@ void add_translation_summary(Summary& summary) {
 int run(Options options, const std::vector<std::string>& operands, const JobRunner& runner) {
   const TranslationOptions& translation = options.translation;
   check_length_flags(translation);
+  limit_script(options.job, translation.to);
   const std::vector<std::string> inputs = choose_inputs(options.input, operands);
   options.input.ids = choose_ids(options.job, options.no_reuse);
   options.input.folder = options.job.output.folder;

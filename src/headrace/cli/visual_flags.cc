@@ -15,6 +15,9 @@ FlagGroup visual_flags(VisualOptions& options) {
                set_number(options.fps, kLeastFps, kMostFps)},
               {"max-frames", "N", "The most frames for one request, spread evenly (the model's usual limit)",
                set_number(options.max_frames, 1, kMostFrames)},
+              {"skip-similar", "SHARE",
+               "Leave out frames that differ from the last by no more than this, such as 0.05 (0: none)",
+               set_number(options.skip_similar, 0.0, 1.0)},
               {"no-tiles", "", "Show a still only as a whole, which is quicker and loses detail",
                set_switch(options.no_tiles)},
           }};
@@ -23,6 +26,7 @@ FlagGroup visual_flags(VisualOptions& options) {
 std::map<std::string, std::string> visual_settings(const VisualOptions& options) {
   return {{"fps", options.fps ? fmt::to_string(*options.fps) : ""},
           {"max_frames", options.max_frames ? fmt::to_string(*options.max_frames) : ""},
+          {"skip_similar", options.skip_similar > 0 ? fmt::to_string(options.skip_similar) : ""},
           {"no_tiles", options.no_tiles ? "true" : ""}};
 }
 
@@ -32,7 +36,8 @@ FrameChoice frames_for(const VisualOptions& options, const Abilities& abilities)
                      kDefaultVisionModel);
   }
   return {.fps = options.fps.value_or(abilities.frames->fps),
-          .max_frames = options.max_frames.value_or(abilities.frames->max_frames)};
+          .max_frames = options.max_frames.value_or(abilities.frames->max_frames),
+          .skip_similar = options.skip_similar};
 }
 
 }  // namespace headrace

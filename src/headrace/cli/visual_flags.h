@@ -13,6 +13,7 @@ namespace headrace {
 struct VisualOptions {
   std::optional<double> fps;  // these two are the model's own if absent
   std::optional<int> max_frames;
+  double skip_similar = 0;
   bool no_tiles = false;
 };
 

@@ -8,6 +8,7 @@
 #include "headrace/base/error.h"
 #include "headrace/base/system.h"
 #include "headrace/engine/capacity.h"
+#include "headrace/engine/cut_network.h"
 #include "headrace/engine/lane.h"
 #include "headrace/kernels/cpu/cpu_device.h"
 #include "headrace/models/model.h"
@@ -39,6 +40,7 @@ class LocalEngine final : public Engine {
   LocalEngine(const Family& family, const Checkpoint& checkpoint, const EngineOptions& options)
       : device_(make_cpu_device()),
         model_(family.load(checkpoint, *device_, {options.precision, options.encoder_precision})),
+        cut_(cut_vocabulary(*model_, *device_, options.vocabulary)),
         threads_(options.threads > 0 ? options.threads : usable_cores()),
         capacity_(choose_capacity(threads_, options.batch, footprint_of(*model_, options.widest_beam))),
         info_{.isa = device_->name(),
@@ -112,7 +114,8 @@ class LocalEngine final : public Engine {
 
   void drive(int index) {
     const int slots = (capacity_.batch + index) / capacity_.lanes;
-    Lane lane(model_->network(), *device_, device_->make_step(pool_, index), slots, capacity_.lane_memory);
+    Lane lane(cut_ ? *cut_ : model_->network(), *device_, device_->make_step(pool_, index), slots,
+              capacity_.lane_memory);
     int counted = 0;
     try {
       while (!stopped_) {
@@ -136,6 +139,7 @@ class LocalEngine final : public Engine {
 
   std::unique_ptr<Device> device_;
   std::unique_ptr<Model> model_;
+  std::unique_ptr<Network> cut_;  // null without a cut
   int threads_;
   Capacity capacity_;
   EngineInfo info_;

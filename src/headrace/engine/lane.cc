@@ -46,6 +46,8 @@ void Lane::encode_waiting() {
     Slot& slot = slots_[index];
     if (!slot.memories && needs_.memory_bytes > 0) slot.memories = device_.allocate(needs_.memory_bytes);
     slot.input_tokens = static_cast<int>(slot.session->input.tokens.size());
+    slot.input_positions = slot.session->input.positions;
+    scheduler_.pages().release(slot.input_pages);
     slot.input_pages = scheduler_.pages().reserve(slot.input_tokens);
     grow_pages();
     slot.input_table.clear();
@@ -133,6 +135,8 @@ void Lane::step() {
       slots_[done.request].outcome.set_value(std::move(done.outcome));
     }
     go_on(done.request);
+    const Session* session = slots_[done.request].session.get();
+    if (session != nullptr && session->input.rows() > 0) unencoded_.push_back(done.request);
   }
 }
 

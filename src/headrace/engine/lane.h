@@ -35,8 +35,9 @@ class Lane {
     PageTable input_pages;
     std::vector<std::byte*> input_table;
     int input_tokens = 0;
+    int input_positions = 0;
 
-    [[nodiscard]] Context context() const { return {memories.get(), input_table, input_tokens}; }
+    [[nodiscard]] Context context() const { return {memories.get(), input_table, input_tokens, input_positions}; }
   };
 
   // Starts the session's next pass, or frees the slot if it has none.

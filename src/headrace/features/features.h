@@ -10,6 +10,7 @@ struct Features {
   std::vector<float> values;
   int cols = 0;
   std::vector<int> tokens;
+  int positions = 0;  // that the frames come to in the encoder, if fewer than it has
 
   [[nodiscard]] size_t rows() const { return cols > 0 ? values.size() / cols : tokens.size(); }
 };

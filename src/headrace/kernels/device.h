@@ -28,6 +28,9 @@ class Device {
   // Makes packed weights available to steps.
   [[nodiscard]] virtual std::shared_ptr<const std::byte> place(const Mapping& packed) const = 0;
 
+  // The packed weights of just these outputs of a placed layer, unchanged. It is not at int4.
+  [[nodiscard]] virtual Buffer select(const Linear& layer, std::span<const int> outputs) const = 0;
+
   [[nodiscard]] virtual size_t memory_bytes(const MemoryShape& shape) const = 0;
   [[nodiscard]] virtual Buffer allocate(size_t bytes) const = 0;
 

@@ -80,7 +80,7 @@ class Step {
 
   // Every row attends to every row. `qkv` holds queries, keys and values side by side.
   virtual Tensor attention(const Tensor& qkv, int heads, Precision precision) = 0;
-  // Packs keys and values for cross_attention.
+  // Packs keys and values for cross_attention. They may be fewer than the memory has room for.
   virtual void remember(const Tensor& keys, const Tensor& values, const Memory& memory) = 0;
   // Each run attends to the memory that lies `offset` bytes into its context.
   virtual Tensor cross_attention(const Tensor& queries, std::span<const ContextRun> runs, const MemoryShape& shape,

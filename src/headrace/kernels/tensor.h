@@ -95,9 +95,10 @@ struct Run {
 
 // What is kept of a request's input, for every layer of the decoder.
 struct Context {
-  std::byte* memories = nullptr;      // of an input whose length is fixed, such as a window of audio
+  std::byte* memories = nullptr;      // of an input whose length is bounded, such as a window of audio
   std::span<std::byte* const> pages;  // of `tokens` tokens of text
   int tokens = 0;
+  int remembered = 0;  // positions of the memories that are in use; 0: all
 };
 
 // Consecutive rows that attend to one context.

@@ -8,6 +8,7 @@
 
 #include "headrace/base/error.h"
 #include "headrace/media/picture_converter.h"
+#include "headrace/media/similar_frames.h"
 #include "headrace/media/video_decoder.h"
 
 namespace headrace {
@@ -61,6 +62,7 @@ class Reader final : public VideoReader {
         decoder_(*track_),
         converter_(media.name, false),
         file_(media),
+        similar_(choice.skip_similar),
         start_(media.offset_seconds) {
     const double asked = media.duration_seconds.value_or(std::numeric_limits<double>::infinity());
     const bool in_range = start_ >= 0 && asked >= 0;  // false for NaN
@@ -83,6 +85,7 @@ class Reader final : public VideoReader {
       const double time = std::max(frame->seconds, 0.0);
       if (!times_.empty() && time <= times_.back()) continue;  // it is still on show
       Picture picture = converter_.convert(*frame->data, pixel_shape(*frame->data));
+      if (similar_.repeats(picture)) continue;
       times_.push_back(time);
       return Frame{std::move(picture), std::max(time - start_, 0.0)};
     }
@@ -120,6 +123,7 @@ class Reader final : public VideoReader {
   VideoDecoder decoder_;
   PictureConverter converter_;
   Media file_;
+  SimilarFrames similar_;
   double start_;
   double seconds_ = 0;
   bool to_end_ = false;

@@ -23,6 +23,8 @@ class Model {
   [[nodiscard]] virtual size_t weight_bytes() const = 0;
 
   [[nodiscard]] virtual Abilities abilities() const = 0;
+  // A token's bytes. Empty for a mark.
+  [[nodiscard]] virtual std::string spelling(int token) const = 0;
   // Throws UsageError for options that this model cannot honour.
   virtual void check(const RequestOptions& options) const = 0;
   // The request's media is read before this returns.

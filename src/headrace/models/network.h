@@ -46,6 +46,9 @@ struct Batch {
   std::span<const TraceRun> traces;
   std::span<const LogitQuery> queries;
   std::span<const PictureRun> pictures;
+  const Linear* output = nullptr;  // if set, in place of the network's output layer
+
+  [[nodiscard]] const Linear& output_or(const Linear& own) const { return output != nullptr ? *output : own; }
 };
 
 // An input, and where its encoding goes.
@@ -70,6 +73,7 @@ class Network {
   virtual ~Network() = default;
 
   [[nodiscard]] virtual Needs needs() const = 0;
+  [[nodiscard]] virtual const Linear& output() const = 0;
 
   virtual void encode(Step& step, std::span<const Encoding> inputs) const = 0;
   virtual void decode(Step& step, const Batch& batch, std::span<LogitSummary> summaries) const = 0;

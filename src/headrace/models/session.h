@@ -5,7 +5,8 @@
 //   session.input = log_mel.compute(request.audio, frames);
 //   const Outcome outcome = co_await session.run({.prompt = prompt, .rules = &rules, .max_new_tokens = 100});
 //
-// The input is encoded once, however many passes follow. The coroutine awaits nothing but its session.
+// The input is encoded once, however many passes follow, unless it is set again between two of them. The coroutine
+// awaits nothing but its session.
 
 #include <array>
 #include <cstdint>

@@ -22,7 +22,9 @@ void with_each(ChatCall& call, const Action& action) {
 
 FrameChoice ChatCall::frames(const Abilities& abilities) const {
   const FrameChoice usual = abilities.frames.value_or(FrameChoice());
-  return {.fps = fps.value_or(usual.fps), .max_frames = max_frames.value_or(usual.max_frames)};
+  return {.fps = fps.value_or(usual.fps),
+          .max_frames = max_frames.value_or(usual.max_frames),
+          .skip_similar = usual.skip_similar};
 }
 
 void check_chat_call(const ChatCall& call, const Abilities& abilities) {

@@ -67,7 +67,8 @@ class Transcribe final : public Task {
   [[nodiscard]] std::vector<std::pair<std::string, Value>> totals() const override {
     return {{"audio_seconds", seconds(samples_)},
             {"rows_with_reference", rows_with_reference_.load()},
-            {"error_rate", or_null(rate(edits_, units_))}};
+            {"error_rate", or_null(rate(edits_, units_))},
+            {"windows_retried", windows_retried_.load()}};
   }
 
  private:
@@ -134,6 +135,7 @@ class Transcribe final : public Task {
           flying.pop_front();
           for (const Heard& heard : co_await oldest) {
             transcript.add(heard.reply, heard.start);
+            if (heard.reply.refitted) ++windows_retried_;
             const double before = std::exchange(share, pieces.share_before(std::llround(heard.start * kSampleRate)));
             partial_rows_ += share - before;
           }
@@ -189,6 +191,7 @@ class Transcribe final : public Task {
   std::atomic<double> partial_rows_ = 0;
   std::atomic<int64_t> samples_ = 0;
   std::atomic<int64_t> rows_with_reference_ = 0;
+  std::atomic<int64_t> windows_retried_ = 0;
   std::atomic<int64_t> edits_ = 0;
   std::atomic<int64_t> units_ = 0;
 };

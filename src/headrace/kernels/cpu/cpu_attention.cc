@@ -30,6 +30,7 @@ Tensor CpuStep::cross_attention(const Tensor& queries, std::span<const ContextRu
   const Arena::Scope scope(arena_);
   struct Tile {
     std::byte* memory;
+    int length;
     int first_row;
     int rows;
   };
@@ -37,8 +38,9 @@ Tensor CpuStep::cross_attention(const Tensor& queries, std::span<const ContextRu
   int count = 0;
   int first_row = 0;
   for (const ContextRun& run : runs) {
+    const int length = run.context.remembered > 0 ? run.context.remembered : shape.length;
     for (int r = 0; r < run.rows; r += kQueryRows) {
-      tiles[count++] = {run.context.memories + offset, first_row + r, std::min(kQueryRows, run.rows - r)};
+      tiles[count++] = {run.context.memories + offset, length, first_row + r, std::min(kQueryRows, run.rows - r)};
     }
     first_row += run.rows;
   }
@@ -47,9 +49,9 @@ Tensor CpuStep::cross_attention(const Tensor& queries, std::span<const ContextRu
   const int heads = shape.heads;
   for_each(count * heads, [&](int piece) {
     const int head = piece / count;
-    const auto& [memory, first, rows] = tiles[piece % count];
+    const auto& [memory, length, first, rows] = tiles[piece % count];
     routines_.at(shape.precision)
-        .attend(queries.slice(first, rows).part(head, heads), head_of({memory, shape}, head), shape.length,
+        .attend(queries.slice(first, rows).part(head, heads), head_of({memory, shape}, head), length,
                 out.slice(first, rows).part(head, heads), scratch());
   });
   return out;

@@ -26,6 +26,12 @@ class CpuDevice final : public Device {
   }
   [[nodiscard]] std::shared_ptr<const std::byte> place(const Mapping& packed) const override { return packed.data; }
 
+  [[nodiscard]] Buffer select(const Linear& layer, std::span<const int> outputs) const override {
+    Buffer packed = allocate(packed_bytes(layer.inputs, static_cast<int>(outputs.size()), layer.precision));
+    routines_.at(layer.precision).select(layer, outputs, packed.get());
+    return packed;
+  }
+
   [[nodiscard]] size_t memory_bytes(const MemoryShape& shape) const override {
     return routines_.at(shape.precision).head_bytes(shape) * shape.heads;
   }

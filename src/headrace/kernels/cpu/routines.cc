@@ -32,6 +32,7 @@ namespace {
 // clang-format off
 #include "headrace/kernels/cpu/simd/vector-inl.h"
 #include "headrace/kernels/cpu/simd/tile-inl.h"
+#include "headrace/kernels/cpu/simd/peak-inl.h"
 #include "headrace/kernels/cpu/simd/rows-inl.h"
 #include "headrace/kernels/cpu/simd/panel-inl.h"
 #include "headrace/kernels/cpu/simd/halved-inl.h"
@@ -52,9 +53,11 @@ ProductRoutines products() {
   return {.words = words_for<Math>,
           .packed_bytes = packed_bytes<Form>,
           .pack = pack<Form>,
+          .select = select<Form>,
           .unpack = unpack<Form>,
           .prepare = prepare<Math>,
           .multiply = multiply<Form>,
+          .peak = peak<Math>,
           .head_bytes = head_bytes<Math>,
           .remember = remember<Math>,
           .attend = attend<Math>,
@@ -70,6 +73,7 @@ Routines routines() {
           .wide = {store_tokens<float>, attend_pages<float>, attend_causally<float>},
           .narrow = {store_tokens<Narrow>, attend_pages<Narrow>, attend_causally<Narrow>},
           .normalise = normalise,
+          .read_through = read_through,
           .rotate_head = rotate_head,
           .summarise = summarise,
           .sample = sample};

@@ -43,12 +43,16 @@ struct ProductRoutines {
   int (*words)(int inputs);
   size_t (*packed_bytes)(int inputs, int outputs);
   void (*pack)(std::span<const float> weights, std::span<const float> bias, std::byte* packed, Arena& scratch);
+  void (*select)(const Linear& layer, std::span<const int> outputs, std::byte* packed);
   // One output's weights, times `gain`. `out` has room for them rounded up to kWidthMultiple.
   void (*unpack)(const Linear& layer, int output, float gain, float* out);
   // Makes the layer's inputs for the output rows from `first_row` on.
   void (*prepare)(const Tensor& x, int first_row, const LinearOptions& options, const Operand& out, Arena& scratch);
   // Computes `out.cols` outputs from `first_output` on. Both are rounded up to kPackOutputs, and `out` has room.
   void (*multiply)(const Operand& x, const Linear& layer, int first_output, Output how, const Tensor& out);
+
+  // Does the tile's arithmetic on registers alone for about a millisecond, and returns the number of operations.
+  double (*peak)();
 
   // The rest are for a single head.
   size_t (*head_bytes)(const MemoryShape& shape);
@@ -94,6 +98,8 @@ struct Routines {
   PageRoutines wide;
   PageRoutines narrow;
   void (*normalise)(const float* x, int width, const Norm& norm, float* out);
+  // As fast as memory can be read. The result only keeps the reads from being left out.
+  Word (*read_through)(std::span<const Word> words);
   void (*rotate_head)(float* head, int size, const float* cosines);
   // `logits` are those of the tokens from `first_token` on. They overlap the query's range.
   void (*summarise)(std::span<const float> logits, int first_token, const LogitQuery& query, LogitSummary& summary,

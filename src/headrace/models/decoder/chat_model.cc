@@ -77,6 +77,10 @@ class ChatModel final : public Model {
 
   [[nodiscard]] const Network& network() const override { return network_; }
   [[nodiscard]] size_t weight_bytes() const override { return weights_.bytes; }
+  [[nodiscard]] std::string spelling(int token) const override {
+    const Tokenizer& tokenizer = conversation_.tokenizer();
+    return std::string(tokenizer.special_name(token).empty() ? tokenizer.bytes(token) : "");
+  }
 
   [[nodiscard]] Abilities abilities() const override {
     const Vision* vision = network_.vision();

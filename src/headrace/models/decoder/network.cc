@@ -35,7 +35,7 @@ void DecoderNetwork::decode(Step& step, const Batch& batch, std::span<LogitSumma
     step.linear_add(layer.attention_out, step.rotary_attention(qkv, batch.runs, needs_.page, i, heads), x, {});
     step.feed_forward(layer.gate_and_up, layer.down, x, {.norm = &layer.mlp_norm, .gate = layers_.gate});
   }
-  step.summarise_logits(layers_.output, &layers_.last_norm, x, batch.queries, summaries);
+  step.summarise_logits(batch.output_or(layers_.output), &layers_.last_norm, x, batch.queries, summaries);
 }
 
 }  // namespace headrace::decoder

@@ -40,6 +40,7 @@ class DecoderNetwork final : public Network {
   explicit DecoderNetwork(Layers layers);
 
   [[nodiscard]] Needs needs() const override { return needs_; }
+  [[nodiscard]] const Linear& output() const override { return layers_.output; }
   [[nodiscard]] int vocabulary() const { return layers_.output.outputs; }
   [[nodiscard]] const Vision* vision() const { return layers_.vision.get(); }
 

@@ -91,7 +91,7 @@ void TextNetwork::decode(Step& step, const Batch& batch, std::span<LogitSummary>
     leave(step, layer.cross, step.attention_to_pages(queries, batch.contexts, needs_.page, i, cross), x);
     feed_forward(step, layer.mlp, x);
   }
-  step.summarise_logits(layers_.output, or_null(stack.last_norm), x, batch.queries, summaries);
+  step.summarise_logits(batch.output_or(layers_.output), or_null(stack.last_norm), x, batch.queries, summaries);
 }
 
 }  // namespace headrace::translation

@@ -10,6 +10,7 @@ class TextNetwork final : public Network {
   TextNetwork(Layers layers, int most_input_tokens, int most_positions);
 
   [[nodiscard]] Needs needs() const override { return needs_; }
+  [[nodiscard]] const Linear& output() const override { return layers_.output; }
   [[nodiscard]] int vocabulary() const { return layers_.output.outputs; }
 
   void encode(Step& step, std::span<const Encoding> inputs) const override;

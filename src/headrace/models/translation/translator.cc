@@ -28,6 +28,9 @@ class Translator final : public Model {
   [[nodiscard]] const Network& network() const override { return network_; }
   [[nodiscard]] size_t weight_bytes() const override { return weights_.bytes; }
   [[nodiscard]] Abilities abilities() const override { return abilities_; }
+  [[nodiscard]] std::string spelling(int token) const override {
+    return dialect_->is_unknown(token) ? "" : dialect_->decode({&token, 1});
+  }
 
   void check(const RequestOptions& options) const override {
     std::ignore = dialect_->encode("", options.translation);  // refuses languages that the model lacks

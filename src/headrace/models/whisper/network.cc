@@ -66,7 +66,7 @@ void WhisperNetwork::encode(Step& step, std::span<const Encoding> inputs) const 
 
 void WhisperNetwork::encode_window(Step& step, const Features& input, std::byte* context) const {
   const auto scope = step.scope();
-  const Tensor x = step.zeros(kEncoderPositions, shape_.width);
+  const Tensor x = step.zeros(static_cast<int>(input.rows()) / 2, shape_.width);
   const Run whole = {.rows = x.rows};
   step.add_positions(encoder_positions_, {&whole, 1}, x);
   {
@@ -108,7 +108,7 @@ void WhisperNetwork::decode(Step& step, const Batch& batch, std::span<LogitSumma
 
     layer.feed_forward(step, x);
   }
-  step.summarise_logits(output_, &decoder_norm_, x, batch.queries, summaries);
+  step.summarise_logits(batch.output_or(output_), &decoder_norm_, x, batch.queries, summaries);
 }
 
 void WhisperNetwork::trace(Step& step, const Batch& batch, const Tensor& queries, int layer) const {

@@ -9,7 +9,7 @@
 
 namespace headrace::whisper {
 
-// The encoder always sees 30 s, and gives a position for every 20 ms.
+// The encoder sees up to 30 s, and gives a position for every 20 ms.
 inline constexpr int kEncoderPositions = 1500;
 inline constexpr double kSecondsPerPosition = 0.02;
 
@@ -37,6 +37,8 @@ class WhisperNetwork final : public Network {
   WhisperNetwork(Shape shape, const Precisions& precisions, const Device& device, Weights& weights);
 
   [[nodiscard]] Needs needs() const override;
+
+  [[nodiscard]] const Linear& output() const override { return output_; }
 
   void encode(Step& step, std::span<const Encoding> inputs) const override;
   void decode(Step& step, const Batch& batch, std::span<LogitSummary> summaries) const override;

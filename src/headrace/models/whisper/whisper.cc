@@ -8,6 +8,7 @@
 #include "headrace/features/log_mel.h"
 #include "headrace/models/repetition.h"
 #include "headrace/models/whisper/alignment.h"
+#include "headrace/models/whisper/fitted_window.h"
 #include "headrace/models/whisper/network.h"
 #include "headrace/models/whisper/rules.h"
 #include "headrace/models/whisper/words.h"
@@ -26,6 +27,9 @@ struct Attempt {
   Outcome outcome;
   double avg_logprob = 0;
   bool looping = false;
+  // Of a first attempt.
+  int language = 0;
+  double no_speech_prob = 0;
 
   [[nodiscard]] bool passes() const { return !looping && avg_logprob >= kLeastLogprob; }
 };
@@ -55,6 +59,9 @@ class Whisper final : public Model {
   [[nodiscard]] const Network& network() const override { return *network_; }
   [[nodiscard]] size_t weight_bytes() const override { return weights_.bytes; }
   [[nodiscard]] Abilities abilities() const override { return {.kind = RequestKind::speech}; }
+  [[nodiscard]] std::string spelling(int token) const override {
+    return std::string(vocabulary_.tokenizer->bytes(token));
+  }
   void check(const RequestOptions& options) const override;
   Future<Reply> answer(Request request, Session& session) const override;
 
@@ -62,6 +69,7 @@ class Whisper final : public Model {
   [[nodiscard]] Pass first_pass(const RequestOptions& options, int language) const;
   Future<int> detect_language(Session& session) const;
   Future<Attempt> attempt(Session& session, Pass pass) const;
+  Future<Attempt> first_attempt(Session& session, RequestOptions options, int most_tokens) const;
   Future<Attempt> retry_warmer(Session& session, Pass pass, Attempt first) const;
   Future<std::vector<int>> align_tokens(Session& session, std::vector<int> opening, std::vector<Segment> segments,
                                         double duration) const;
@@ -128,6 +136,18 @@ Future<Attempt> Whisper::attempt(Session& session, Pass pass) const {
   co_return result;
 }
 
+Future<Attempt> Whisper::first_attempt(Session& session, RequestOptions options, int most_tokens) const {
+  const std::string& named = options.speech.language;
+  const std::optional<int> known = named.empty() ? own_language_ : vocabulary_.language_token(named);
+  const int language = known ? *known : co_await detect_language(session);
+  Pass pass = first_pass(options, language);
+  pass.max_new_tokens = std::min(pass.max_new_tokens, most_tokens);
+  Attempt first = co_await attempt(session, std::move(pass));
+  first.language = language;
+  first.no_speech_prob = std::exp(first.outcome.probes[0].max - first.outcome.probes[1].log_sum);
+  co_return first;
+}
+
 // The first attempt that passes the guards. Failing that the likeliest, and one without a loop if there is any.
 Future<Attempt> Whisper::retry_warmer(Session& session, Pass pass, Attempt first) const {
   const bool looped = first.looping;
@@ -167,17 +187,28 @@ Future<Reply> Whisper::answer(Request request, Session& session) const {
   const SpeechOptions& speech = request.options.speech;
   const double duration = static_cast<double>(request.audio.size()) / kSampleRate;
   if (duration > kPieceSeconds) throw RowError("a request holds {} s of audio, and {} fit", duration, kPieceSeconds);
-  session.input = log_mel_.compute(request.audio, 2 * kEncoderPositions);
+  Features window = log_mel_.compute(request.audio, 2 * kEncoderPositions);
 
-  const std::optional<int> known =
-      speech.language.empty() ? own_language_ : vocabulary_.language_token(speech.language);
-  const int language = known ? *known : co_await detect_language(session);
+  Attempt best;
+  const int fitted = fitted_positions(speech.window, duration);
+  bool doubted = false;
+  if (fitted < kEncoderPositions) {
+    session.input = first_positions(window, fitted);
+    best = co_await first_attempt(session, request.options, most_fitted_tokens(duration));
+    doubted = best.looping || best.avg_logprob < speech.window.doubt || best.no_speech_prob > kMostNoSpeech ||
+              best.outcome.ending != Ending::natural || says_twice(best.outcome.tokens, vocabulary_);
+  }
+  if (fitted == kEncoderPositions || doubted) {
+    session.input = std::move(window);
+    best = co_await first_attempt(session, request.options, shape_.positions);
+  }
+
+  const int language = best.language;
   const Pass pass = first_pass(request.options, language);
-  Attempt best = co_await attempt(session, pass);
-
   Reply reply = {.prompt_tokens = static_cast<int>(pass.prompt.size()),
                  .language = vocabulary_.language_code(language),
-                 .no_speech_prob = std::exp(best.outcome.probes[0].max - best.outcome.probes[1].log_sum)};
+                 .no_speech_prob = best.no_speech_prob,
+                 .refitted = doubted};
   reply.no_speech = reply.no_speech_prob > kMostNoSpeech && best.avg_logprob < kLeastLogprob;
   if (!reply.no_speech && !best.passes() && speech.fallback)
     best = co_await retry_warmer(session, pass, std::move(best));

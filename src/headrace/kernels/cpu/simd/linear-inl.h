@@ -33,6 +33,17 @@ void pack(std::span<const float> weights, std::span<const float> bias, std::byte
   }
 }
 
+// In every form but int4, a whole panel is rows of kPanel words, one for each column.
+template <class Form>
+void select(const Linear& layer, std::span<const int> outputs, std::byte* packed) {
+  const size_t bytes = Form::bytes(words_for<typename Form::Math>(layer.inputs));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::byte* from = layer.data + bytes * (outputs[i] / kPanel) + sizeof(Word) * (outputs[i] % kPanel);
+    std::byte* to = packed + bytes * (i / kPanel) + sizeof(Word) * (i % kPanel);
+    for (size_t at = 0; at < bytes; at += kPanel * sizeof(Word)) std::memcpy(to + at, from + at, sizeof(Word));
+  }
+}
+
 template <class Form>
 void unpack(const Linear& layer, int output, float gain, float* out) {
   using Math = typename Form::Math;
