@@ -24,6 +24,7 @@ struct Options {
   std::optional<ScoreMethod> method;
   std::string calibration;
   bool separate = false;
+  bool serial = false;
   VisualOptions visual;
   TextOptions table;
 };
@@ -139,9 +140,10 @@ void add_score_summary(Summary& summary) {
 
 int run(Options options, const std::vector<std::string>& inputs, const JobRunner& runner) {
   check_call(options, inputs);
-  ScoreOptions score{.method = options.method.value_or(kDefaultScoreMethod),
-                     .chat = {.tiles = !options.visual.no_tiles, .reuse = !options.separate},
-                     .separately = options.separate};
+  ScoreOptions score{
+      .method = options.method.value_or(kDefaultScoreMethod),
+      .chat = {.tiles = !options.visual.no_tiles, .reuse = !options.separate, .serial_branches = options.serial},
+      .separately = options.separate};
   JobPlan plan{.inputs = inputs, .add_to_summary = add_score_summary};
   bool sees = !reads_text(options.table, inputs);
   if (options.request.empty()) {
@@ -192,6 +194,8 @@ FlagGroup question_flags(Options& options) {
           {"calibration", "FILE", "Temperatures from headrace calibrate", set_name(options.calibration)},
           {"separate", "", "Ask each question in a request of its own, as a baseline for speed",
            set_switch(options.separate)},
+          {"serial", "", "Share the input, but answer one question at a time, as another baseline",
+           set_switch(options.serial)},
       }};
 }
 

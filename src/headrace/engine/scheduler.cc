@@ -146,9 +146,13 @@ const StepPlan& Scheduler::plan() {
     int& budget = usual <= 0 && std::ssize(running.pass.prompt) <= express ? express : usual;
     // A pass that has to wait keeps later ones waiting, or it might never find room.
     if (!running.started() && budget > 0 && !start(running)) usual = express = 0;
+    const auto turn_of = [&](const Reading& reading) {
+      return reading.twig == Twig::kPrompt ? 0 : running.pass.twigs[reading.twig].turn;
+    };
+    const auto earliest = std::ranges::min_element(running.readings, {}, turn_of);
     for (Reading& reading : running.readings) {
       if (budget <= 0) break;
-      plan_reading(running, reading, budget);
+      if (turn_of(reading) == turn_of(*earliest)) plan_reading(running, reading, budget);
     }
     plan_hypotheses(running);
     running.questions = static_cast<int>(plan_.queries.size() - first_query);

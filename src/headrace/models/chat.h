@@ -40,6 +40,7 @@ struct ChatOptions {
   bool think = true;  // whether a model that can reason before it answers may do so
   bool tiles = true;  // whether a still is also shown in parts, at a higher resolution
   bool reuse = true;  // whether earlier requests' prefixes and pictures may be used. It never changes a result
+  bool serial_branches = false;  // each branch waits for the one before it, as a baseline for speed
 };
 
 struct TokenLogprob {

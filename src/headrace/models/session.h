@@ -47,6 +47,7 @@ struct Twig {
   int parent = kPrompt;
   std::vector<int> tokens;
   std::vector<LogitQuery> probes;  // `row` is an index of `tokens`; sorted by it
+  int turn = 0;                    // it waits for the twigs of earlier turns. Never before its parent's
 };
 
 // See ChatOptions.

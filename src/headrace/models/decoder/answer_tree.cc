@@ -12,7 +12,7 @@ namespace headrace::decoder {
 AnswerTree::Place AnswerTree::extend(Place from, std::span<const int> tokens, bool scored) {
   for (const int token : tokens) {
     const Place next = nodes_[from].children.try_emplace(token, nodes_.size()).first->second;
-    if (next == std::ssize(nodes_)) nodes_.push_back({.parent = from, .token = token});
+    if (next == std::ssize(nodes_)) nodes_.push_back({.parent = from, .token = token, .turn = turn_});
     nodes_[next].scored |= scored;
     from = next;
   }
@@ -46,7 +46,8 @@ void AnswerTree::ask(Pass& pass, int vocabulary) {
   for (const Place fork : follow(kRoot, pass.prompt, pass.probes, vocabulary)) starts.emplace_back(Twig::kPrompt, fork);
   for (; !starts.empty(); starts.pop_front()) {
     const auto [parent, place] = starts.front();
-    Twig& twig = pass.twigs.emplace_back(Twig{.parent = parent, .tokens = {nodes_[place].token}});
+    Twig& twig =
+        pass.twigs.emplace_back(Twig{.parent = parent, .tokens = {nodes_[place].token}, .turn = nodes_[place].turn});
     for (const Place fork : follow(place, twig.tokens, twig.probes, vocabulary)) {
       starts.emplace_back(pass.twigs.size() - 1, fork);
     }

@@ -202,6 +202,7 @@ class ChatModel final : public Model {
         scores.tokens.push_back(static_cast<int>(answer.size()));
         spans.emplace_back(fork, tree.extend(fork, answer, true));
       }
+      if (request.options.chat.serial_branches) tree.next_turn();
     }
 
     Pass pass = {.prompt = std::move(start.prompt.tokens),
