@@ -1,0 +1,130 @@
+#pragma once
+
+// A job that is loaded in a process of its own, so that its crash or its hunger for memory ends nothing else:
+//
+//   Trial trial(call.with({{"precision", "int4"}}), {.rows = 64});
+//   const TrialRun run = trial.run(RowPlaces{0, 1, 2});
+//
+// It is idle between runs, so the timings of several can be interleaved. Every row of every run is really computed: no
+// result, prefix or picture is reused, not even within a run.
+
+#include <cmath>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "headrace/base/error.h"
+#include "headrace/base/system.h"
+#include "headrace/cli/jobs.h"
+#include "headrace/measure/clients.h"
+#include "headrace/measure/process_memory.h"
+#include "headrace/measure/row_result.h"
+
+namespace headrace {
+
+class Process;
+
+struct TrialOptions {
+  int rows = 256;  // the most to keep
+  // If above 0, they are drawn from this many first rows, in a random order that depends only on `seed`.
+  int64_t sample_from = 0;
+  uint64_t seed = 0;
+
+  double load_deadline = HUGE_VAL;  // seconds
+  uint64_t most_memory = 0;         // resident bytes; 0: no limit
+  bool quiet = false;               // its warnings and downloads are not shown
+  bool reuse = false;               // rows do share prefixes and pictures, as in a job
+  bool touch_weights = false;       // loading makes the weights resident, which the first rows otherwise do
+  bool trace_memory = false;
+};
+
+// What was really used.
+struct TrialFacts {
+  std::string model;
+  std::string revision;
+  std::string precision;
+  std::string encoder_precision;
+  std::string isa;
+  int threads = 0;
+  int workers = 0;
+  int batch = 0;
+  bool remote = false;
+  double load_seconds = 0;
+  std::vector<RowInput> inputs;  // the rows that RowPlaces count; at least one
+};
+
+struct TrialRequest {
+  std::vector<Client> clients;
+  std::vector<FlagValue> flags;  // for this run only. They cannot change the rows, nor how the model was loaded
+  double deadline = HUGE_VAL;    // seconds
+};
+
+// Rows and requests are in the order of the request.
+struct TrialRun {
+  double seconds = 0;  // from the first row's reading and decoding to the last result
+  std::vector<double> request_seconds;
+  std::vector<RowResult> results;
+  std::map<std::string, double> totals;  // the numbers of Task::totals(), such as audio_seconds and error_rate
+  MemoryUse memory;                      // afterwards
+};
+
+struct MemorySample {
+  double seconds = 0;  // since the process began
+  MemoryUse use;
+};
+
+// The trial's process is gone, and every later run fails alike.
+class TrialFailed : public Error {
+ public:
+  enum class Cause : uint8_t { wrong_call, error, crash, memory, deadline };
+
+  TrialFailed(Cause why, const std::string& message) : Error("{}", message), cause(why) {}
+
+  Cause cause;
+};
+
+// Throws UsageError for wrong flags, and for an input that cannot be read again, such as a pipe. With `open_input`,
+// also for one that is missing or lacks a column.
+void check_trial(const JobCall& call, bool open_input = false);
+
+// The constructor and run() throw TrialFailed, or Cancelled once DeferredInterrupt::requested().
+class Trial {
+ public:
+  Trial(const JobCall& call, const TrialOptions& options);
+  Trial(const Trial&) = delete;
+  Trial& operator=(const Trial&) = delete;
+  ~Trial();
+
+  [[nodiscard]] const TrialFacts& facts() const { return facts_; }
+  [[nodiscard]] int rows() const { return static_cast<int>(facts_.inputs.size()); }
+
+  TrialRun run(const TrialRequest& request);
+  // As a job would run these rows.
+  TrialRun run(const RowPlaces& places, double deadline = HUGE_VAL) {
+    return run(TrialRequest{.clients = {Client{places}}, .deadline = deadline});
+  }
+
+  [[nodiscard]] MemoryUse memory() const;
+  [[nodiscard]] uint64_t weight_bytes() const;
+  [[nodiscard]] const std::vector<MemorySample>& memory_trace() const { return trace_; }
+
+ private:
+  std::string ask(const std::string& line, double deadline);
+  void watch_memory();
+  [[noreturn]] void fail(TrialFailed::Cause cause, const std::string& message);
+
+  TrialOptions options_;
+  std::unique_ptr<Process> process_;
+  Stopwatch age_;
+  std::exception_ptr failure_;
+  TrialFacts facts_;
+  std::vector<MemorySample> trace_;
+};
+
+// The other end: the command that a Trial starts, which is not for people.
+inline constexpr const char* kTrialCommand = "internal-trial";
+int serve_trial();
+
+}  // namespace headrace
