@@ -7,6 +7,7 @@
 #include "headrace/base/resources.h"
 #include "headrace/base/signals.h"
 #include "headrace/cli/arguments.h"
+#include "headrace/cli/bench/trial.h"
 #include "headrace/cli/folder_commands.h"
 #include "headrace/cli/jobs.h"
 #include "headrace/cli/score.h"
@@ -41,6 +42,7 @@ int run_program(const std::vector<std::string>& arguments) {
   handle_signals();
   raise_open_file_limit();
   try {
+    if (arguments.size() == 1 && arguments[0] == kTrialCommand) return serve_trial();
     return dispatch(program(), arguments);
   } catch (const std::exception& error) {
     log::status("");
