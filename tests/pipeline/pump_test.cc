@@ -28,6 +28,12 @@ std::vector<Row> numbered_rows(int count, size_t bytes = 0) {
   return rows;
 }
 
+std::vector<Row> refused_rows(int count) {
+  std::vector<Row> rows = numbered_rows(count);
+  for (Row& each : rows) each.id = "refused " + each.id;
+  return rows;
+}
+
 struct ListSource : Source {
   std::optional<Row> next() override {
     if (position < rows.size()) return rows[position++];
@@ -55,6 +61,7 @@ class FakeTask : public Task {
     co_await workers_.resume();
     --running;
     if (input.id == "bad") throw RowError("not audio");
+    if (input.id.starts_with("refused")) throw RowError("http 400: no {}", input.id);
     if (input.id == "fatal") throw Error("the engine broke");
     Record record{.id = input.id, .prompt_tokens = 2, .completion_tokens = 3};
     if (input.id == "odd") record.flags = {"looping"};
@@ -189,6 +196,60 @@ TEST_F(Pump, TurnsFaultsOfARowIntoErrorRowsAndGoesOn) {
 TEST_F(Pump, BoundsTheRowsInFlight) {
   source.rows = numbered_rows(20);
   EXPECT_EQ(most_running(8), 8);
+}
+
+TEST_F(Pump, FollowsTheRowsWantedAsTheyGrowThoughNoRowEnds) {
+  std::atomic<int> wanted = 3;
+  options.rows_wanted = [&] { return wanted.load(); };
+  source.rows = numbered_rows(20);
+  task.holds = [](const std::string&) { return true; };
+  sink.on_tick = [&](const Tick& now) {
+    EXPECT_EQ(now.limit, wanted);
+    EXPECT_LE(now.inflight, wanted);
+    if (task.running == 3) wanted = 20;
+    if (source.position == 20) task.release();
+  };
+  EXPECT_EQ(run().stats.rows_processed, 20);
+}
+
+TEST_F(Pump, StopsAndStoresNothingIfTheFirstRowsAllFailAlike) {
+  source.rows = refused_rows(500);
+  options.fail_fast = true;
+  EXPECT_THAT(message_of(run().failure), testing::ContainsRegex("first 32 rows .*: http 400: no refused"));
+  EXPECT_THAT(sink.flushed, ElementsAre());
+}
+
+TEST_F(Pump, OneSlowSuccessAmongTheFirstRowsLetsTheFailuresBeStored) {
+  source.rows = refused_rows(100);
+  source.rows[31] = row("slow");
+  options.fail_fast = true;
+  task.holds = [](const std::string& id) { return id == "slow"; };
+  sink.on_tick = [&](const Tick&) {
+    if (source.position == 100) task.release();
+  };
+  EXPECT_EQ(run().stats.rows_failed, 99);
+  EXPECT_EQ(sink.flushed.size(), 100);
+}
+
+TEST_F(Pump, AFewRowsThatAllFailAreErrorRows) {
+  source.rows = refused_rows(31);
+  options.fail_fast = true;
+  EXPECT_TRUE(run().finished());
+  EXPECT_EQ(sink.flushed.size(), 31);
+}
+
+TEST_F(Pump, AResumedRunFinishesThoughOnlyBadRowsAreLeft) {
+  source.rows = refused_rows(100);
+  ids.add_finished(source.rows[0].id, false);
+  options.fail_fast = true;
+  EXPECT_EQ(run().stats.rows_failed, 99);
+}
+
+TEST_F(Pump, RetryingErrorsFinishesThoughTheyAllFailAgain) {
+  source.rows = refused_rows(100);
+  for (const Row& each : source.rows) ids.add_finished(each.id, true);
+  options.fail_fast = options.retry_errors = true;
+  EXPECT_EQ(run().stats.rows_failed, 100);
 }
 
 TEST_F(Pump, BoundsTheBytesInFlight) {

@@ -9,11 +9,13 @@
 
 #include "headrace/base/error.h"
 #include "headrace/base/system.h"
+#include "headrace/pipeline/first_failures.h"
 
 namespace headrace {
 namespace {
 
 constexpr std::chrono::duration<double> kTickInterval{0.1};
+constexpr std::chrono::milliseconds kRoomInterval{10};  // between looks at rows_wanted, if no row ends
 
 size_t bytes_in_memory(const Media& media) {
   const auto* bytes = std::get_if<std::shared_ptr<const std::string>>(&media.bytes);
@@ -30,6 +32,7 @@ size_t bytes_in_memory(const Row& row) {
 struct EndedRow {
   int64_t position = 0;
   size_t bytes = 0;
+  bool among_first = false;  // of the rows that reached the task
   std::optional<Record> record;
 };
 
@@ -77,16 +80,21 @@ class Pump {
     std::unique_lock lock(mutex_);
     if (stopping_) return false;
     if (!ids_.admit(row.id, options_.retry_errors, result_.stats)) return true;
-    room_.wait(lock, [&] {
-      return stopping_ || rows_ == 0 || (rows_ < options_.max_rows && bytes_ + bytes <= options_.max_bytes);
-    });
+    const auto fits = [&] {
+      return stopping_ || rows_ == 0 || (rows_ < max_rows() && bytes_ + bytes <= options_.max_bytes);
+    };
+    while (options_.rows_wanted && !room_.wait_for(lock, kRoomInterval, fits)) continue;
+    room_.wait(lock, fits);
     if (stopping_) return false;
     ++rows_;
     bytes_ += bytes;
     lock.unlock();
-    run_row(std::move(row), {.position = started_++, .bytes = bytes});
+    const bool among_first = !row.error && sound_rows_++ < FirstFailures::kRows;
+    run_row(std::move(row), {.position = started_++, .bytes = bytes, .among_first = among_first});
     return true;
   }
+
+  [[nodiscard]] int max_rows() const { return options_.rows_wanted ? options_.rows_wanted() : options_.max_rows; }
 
   Future<std::monostate> run_row(Row row, EndedRow outcome) {
     const std::string id = row.id;
@@ -117,19 +125,45 @@ class Pump {
       task_.cancel();
       lock.lock();
     }
-    for (EndedRow& outcome : std::exchange(outcomes_, {})) {
-      if (outcome.record) {
-        result_.stats.count(*outcome.record);
-        if (!outcome.record->flags.empty()) ++result_.rows_flagged;
-        lock.unlock();
-        guarded([&] { sink_.write(outcome.position, std::move(*outcome.record)); });
-        lock.lock();
-      }
-      --rows_;
-      bytes_ -= outcome.bytes;
-      room_.notify_one();
+    std::vector<EndedRow> ended = std::exchange(outcomes_, {});
+    const auto rows = std::ssize(ended);
+    size_t bytes = 0;
+    for (const EndedRow& outcome : ended) bytes += outcome.bytes;
+    if (first_failures_.open()) hold_back(ended);
+    for (const EndedRow& outcome : ended) {
+      if (!outcome.record) continue;
+      result_.stats.count(*outcome.record);
+      if (!outcome.record->flags.empty()) ++result_.rows_flagged;
     }
-    return !drained();
+    lock.unlock();
+    for (EndedRow& outcome : ended) {
+      if (outcome.record) guarded([&] { sink_.write(outcome.position, std::move(*outcome.record)); });
+    }
+    lock.lock();
+    rows_ -= rows;
+    bytes_ -= bytes;
+    room_.notify_one();
+    return !drained() || (!held_.empty() && !stopping_);
+  }
+
+  // Keeps rows from the sink until it is clear that the job can work, and then gives them all back. If the run stops
+  // first, they stay to be done.
+  void hold_back(std::vector<EndedRow>& ended) {
+    constexpr size_t kMostHeld = 10'000;
+    const bool last = !reading_ && rows_ == std::ssize(ended);
+    for (EndedRow& outcome : std::exchange(ended, {})) {
+      if (outcome.record) first_failures_.note(outcome.among_first, outcome.record->error);
+      held_.push_back(std::move(outcome));
+    }
+    if (result_.stats.rows_done_prior > 0) first_failures_.close();
+    if (first_failures_.hopeless() && !std::exchange(stopping_, true) && !result_.failure) {
+      result_.failure = std::make_exception_ptr(
+          Error("the first {} rows all failed alike, so nothing was stored: {}\nIf only those rows are at fault, "
+                "--retry-errors runs past them.",
+                FirstFailures::kRows, first_failures_.cause()));
+    }
+    if (!stopping_ && (last || held_.size() > kMostHeld)) first_failures_.close();
+    if (!first_failures_.open()) ended = std::exchange(held_, {});
   }
 
   void tick() {
@@ -138,12 +172,13 @@ class Pump {
     std::unique_lock lock(mutex_);
     RunStats stats = result_.stats;
     stats.elapsed_s = clock_.seconds();
+    const int limit = max_rows();
     const Tick now{.elapsed_s = stats.elapsed_s,
-                   .limit = options_.max_rows,
+                   .limit = limit,
                    .inflight = rows_,
                    .rows = stats.rows_processed,
                    .tokens = stats.prompt_tokens + stats.completion_tokens,
-                   .input_bound = reading_ && rows_ * 2 < options_.max_rows && bytes_ * 2 < options_.max_bytes};
+                   .input_bound = reading_ && rows_ * 2 < limit && bytes_ * 2 < options_.max_bytes};
     lock.unlock();
     sink_.tick(now);
     if (options_.report) options_.report(stats);
@@ -179,11 +214,14 @@ class Pump {
   const PumpOptions& options_;
   const Stopwatch clock_;
 
-  int64_t started_ = 0;  // the reader's own
+  int64_t started_ = 0;  // these two are the reader's own
+  int64_t sound_rows_ = 0;
 
-  double next_tick_ = 0;  // these three are the writer's own
+  double next_tick_ = 0;  // these five are the writer's own
   bool cancelled_ = false;
   bool sink_failed_ = false;
+  FirstFailures first_failures_{options_.fail_fast && !options_.retry_errors};
+  std::vector<EndedRow> held_;
 
   std::mutex mutex_;  // guards the rest
   std::condition_variable room_;

@@ -23,7 +23,13 @@ struct PumpOptions {
   int max_rows = 1;
   size_t max_bytes = size_t{256} << 20;  // of media and text held in memory
 
+  // If set, it replaces max_rows, and may change as the run goes. It is called often, in any thread, under a lock.
+  std::function<int()> rows_wanted;
+
   bool retry_errors = false;
+  // Stops, having written nothing, if the first 32 rows all fail alike. A run that resumes or retries errors goes on
+  // regardless, since only bad rows may be left.
+  bool fail_fast = false;
 
   // Both are called about ten times a second, in the thread that called pump().
   std::function<bool()> interrupted;
