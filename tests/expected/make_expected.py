@@ -114,7 +114,30 @@ def whisper_tiny():
     return results
 
 
+def levers():
+    """whisper-tiny with an encoder of 12 s, and with all but its first 4,000 tokens of text suppressed."""
+    name = "openai/whisper-tiny"
+    processor = transformers.WhisperProcessor.from_pretrained(name)
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(name, dtype="float32")
+
+    def run(clip, frames=3000, **options):
+        features = processor(soundfile.read(ROOT / clip)[0], sampling_rate=16_000, return_tensors="pt").input_features
+        result = model.generate(features[..., :frames], return_dict_in_generate=True, output_scores=True, **options)
+        text = processor.decode(result["sequences"][0], skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        scores = torch.cat(result["scores"]).log_softmax(-1).max(-1).values
+        return {"text": text.strip(), "avg_logprob": float(scores.mean())}
+
+    end = processor.tokenizer.eos_token_id
+    cut = [token for token in range(4000, end) if len(processor.decode([token]).strip("\ufffd")) > 1]
+    banned = sorted({*cut, *model.generation_config.suppress_tokens})
+    results = {"cut": {clip: run(clip, suppress_tokens=banned) for clip in CLIPS[:2]}}
+    encoder = model.model.encoder
+    model.config.max_source_positions = encoder.max_source_positions = 600
+    encoder.embed_positions = torch.nn.Embedding.from_pretrained(encoder.embed_positions.weight[:600])
+    return results | {"fitted": {clip: run(clip, frames=1200) for clip in CLIPS[:2]}}
+
+
 if __name__ == "__main__":
     with torch.no_grad():
-        for make in (log_mel, random_whisper, whisper_tiny):
+        for make in (log_mel, random_whisper, whisper_tiny, levers):
             (HERE / f"{make.__name__}.json").write_text(json.dumps(make(), ensure_ascii=False) + "\n", encoding="utf-8")

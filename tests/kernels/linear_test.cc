@@ -41,6 +41,25 @@ TEST_P(LinearTest, NoPatternOfLargeWeightsSaturatesAgainstTheLargestInputs) {
   for (int output = 0; output < 256; ++output) EXPECT_NEAR(y[output], expected[output], 0.3) << output;
 }
 
+using SelectionTest = KernelTest;
+INSTANTIATE_TEST_SUITE_P(Cpu, SelectionTest,
+                         testing::Combine(testing::ValuesIn(supported_isas()),
+                                          testing::Values(Precision::fp32, Precision::int8, Precision::bf16)),
+                         kernel_name);
+
+TEST_P(SelectionTest, SelectedOutputsKeepTheirBits) {
+  const Linear whole = pack(normal(size_t{300} * 48), normal(300));
+  std::vector<int> outputs;
+  for (int output = 1; output < 300; output += 1 + output % 5) outputs.push_back(output);
+  const Buffer packed = device_->select(whole, outputs);
+  const Tensor x = step_->upload(normal(48), 48);
+  const Values all = step_->download(step_->linear(whole, x, {}));
+  Values expected(outputs.size());
+  std::ranges::transform(outputs, expected.begin(), [&](int output) { return all[output]; });
+  const Linear part = {packed.get(), 48, static_cast<int>(outputs.size()), precision()};
+  EXPECT_EQ(step_->download(step_->linear(part, x, {})), expected);
+}
+
 TEST_P(LinearTest, ARowOfZerosGivesTheBias) {
   const Values bias = normal(5);
   EXPECT_EQ(step_->download(step_->linear(pack(normal(5 * 32), bias), step_->upload(Values(32), 32), {})), bias);

@@ -2,6 +2,7 @@
 
 #include "headrace/base/error.h"
 #include "headrace/text/language_list.h"
+#include "headrace/text/scripts.h"
 
 namespace headrace {
 namespace {
@@ -105,6 +106,16 @@ TEST(LanguageList, ARefusalGivesTheNearestNames) {
            {"fi", "does not translate into Finnish (fi). It translates into German (de), Japanese (ja), "}}) {
     EXPECT_THAT([&] { return list.choose(typed); }, ThrowsMessage<UsageError>(HasSubstr(advice)));
   }
+}
+
+TEST(Scripts, ALanguageTakesItsOwnLettersAndPlainLatinOnes) {
+  const auto chinese = script_test("zho_Hans");
+  for (const char* text : {"连衣裙", "，", "iPhone", "18%", ""}) EXPECT_TRUE(chinese(text)) << text;
+  for (const char* text : {"かな", "привет", "für", "裙é"}) EXPECT_FALSE(chinese(text)) << text;
+  EXPECT_TRUE(script_test("Japanese")("食べるラーメン"));
+  EXPECT_TRUE(script_test("de")("Größe"));
+  EXPECT_FALSE(script_test("de")("λόγος"));
+  EXPECT_FALSE(script_test(""));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "headrace/base/error.h"
 #include "headrace/base/system.h"
 #include "headrace/kernels/cpu/cpu_step.h"
+#include "headrace/kernels/cpu/peak.h"
 
 namespace headrace {
 namespace {
@@ -49,5 +50,12 @@ class CpuDevice final : public Device {
 }  // namespace
 
 std::unique_ptr<Device> make_cpu_device(Isa isa) { return std::make_unique<CpuDevice>(isa); }
+
+double run_peak_arithmetic(Isa isa, Precision precision) { return cpu::routines_for(isa).at(precision).peak(); }
+
+void run_peak_reading(Isa isa, std::span<const std::byte> memory) {
+  cpu::routines_for(isa).read_through(
+      {reinterpret_cast<const cpu::Word*>(memory.data()), memory.size() / sizeof(cpu::Word)});
+}
 
 }  // namespace headrace
