@@ -51,6 +51,14 @@ class FileSystem {
 using FileSystemOpener = std::function<std::shared_ptr<FileSystem>(const std::string& url)>;
 
 // The opener that was added last is asked first. The Python package adds one for fsspec.
+// It is asked each time that a file is opened, from any thread, so it keeps whatever is slow to make.
 void add_file_systems(FileSystemOpener opener);
+// The same, but asked after all the others.
+void add_default_file_systems(FileSystemOpener opener);
+
+// The file system of a URL, with calls that are tried again: a few times if its bucket has never answered, and else
+// for $HEADRACE_BUCKET_PATIENCE seconds. After that they throw Unreachable, or after Ctrl-C, Cancelled. Throws
+// UsageError for a URL that nothing serves. See also url.h and input_file.h.
+std::shared_ptr<FileSystem> open_file_system(const std::string& url);
 
 }  // namespace headrace

@@ -78,6 +78,8 @@ FlagGroup input_flags(JobOptions& options) {
               {"limit", "N", "Only the first N rows", set_number(options.source.limit, int64_t{1})},
               {"shard", "R/W", "Only share R of W, counting from 0", set_shard(options)},
               {"id-column", "NAME", "The column or key that holds each row's id", set_name(options.source.id_column)},
+              {"media-from", "PLACE", "A bucket or folder in which rows may name files too. May be repeated",
+               add_name(options.source.media_from), 0, true},
           }};
 }
 

@@ -27,6 +27,8 @@ struct SourceOptions {
   std::string media_column;
   std::string reference_column;  // only speech has a reference
 
+  std::vector<std::string> media_from;  // further places in which rows may name files: see locate()
+
   std::optional<int64_t> limit;  // the first rows of the whole input, before sharding
   int rank = 0;
   int world = 1;

@@ -11,6 +11,7 @@
 
 #include "headrace/base/log.h"
 #include "headrace/base/system.h"
+#include "headrace/base/url.h"
 #include "headrace/corpus/output/arrow_support.h"
 #include "headrace/corpus/output/columns.h"
 #include "headrace/corpus/output/completions.h"
@@ -153,7 +154,7 @@ struct OutputWriter::State {
 
   void flush_if_due() {
     if (std::ssize(waiting) >= options.flush_rows || waiting_bytes >= options.flush_bytes ||
-        waited.seconds() >= options.flush_seconds) {
+        waited.seconds() >= options.flush_seconds.value_or(is_url(options.folder) ? 60 : 10)) {
       flush();
     }
   }

@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "headrace/corpus/output/id_set.h"
@@ -29,7 +30,7 @@ struct OutputOptions {
   // A part is written when any of these is reached.
   int64_t flush_rows = 1000;
   size_t flush_bytes = size_t{32} << 20;
-  double flush_seconds = 10;
+  std::optional<double> flush_seconds;  // else 10, or 60 in a bucket
 };
 
 // Throws UsageError if the folder cannot be made or written, has a newer format or is in use by a run that overlaps
