@@ -19,13 +19,14 @@ class FirstFailures {
   [[nodiscard]] bool hopeless() const { return open_ && failed_ == kRows; }
   [[nodiscard]] const std::string& cause() const { return cause_; }
 
-  void close() { open_ = false; }
+  void close() { open_ = hopeless(); }
 
   void note(bool among_first, const std::optional<std::string>& error) {
     if (!error) return close();
     if (!among_first) return;
-    if (failed_++ == 0) cause_ = *error;
+    if (failed_ == 0) cause_ = *error;
     if (kind(*error) != kind(cause_)) close();
+    ++failed_;
   }
 
  private:

@@ -151,11 +151,11 @@ class Pump {
   void hold_back(std::vector<EndedRow>& ended) {
     constexpr size_t kMostHeld = 10'000;
     const bool last = !reading_ && rows_ == std::ssize(ended);
+    if (result_.stats.rows_done_prior > 0) first_failures_.close();
     for (EndedRow& outcome : std::exchange(ended, {})) {
       if (outcome.record) first_failures_.note(outcome.among_first, outcome.record->error);
       held_.push_back(std::move(outcome));
     }
-    if (result_.stats.rows_done_prior > 0) first_failures_.close();
     if (first_failures_.hopeless() && !std::exchange(stopping_, true) && !result_.failure) {
       result_.failure = std::make_exception_ptr(
           Error("the first {} rows all failed alike, so nothing was stored: {}\nIf only those rows are at fault, "

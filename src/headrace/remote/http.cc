@@ -10,6 +10,7 @@
 #include "headrace/base/ascii.h"
 #include "headrace/base/error.h"
 #include "headrace/base/system.h"
+#include "headrace/remote/curl_options.h"
 
 namespace headrace {
 namespace {
@@ -74,6 +75,14 @@ std::optional<std::string> certificate_bundle() {
 
 }  // namespace
 
+void set_common_options(void* curl) {
+  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, HEADRACE_USER_AGENT);
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  if (const auto bundle = certificate_bundle()) curl_easy_setopt(curl, CURLOPT_CAINFO, bundle->c_str());
+  if (const auto folder = environment("SSL_CERT_DIR")) curl_easy_setopt(curl, CURLOPT_CAPATH, folder->c_str());
+}
+
 std::string_view HttpResponse::header(std::string_view name) const {
   const auto found = headers.find(name);
   return found == headers.end() ? std::string_view() : found->second;
@@ -91,17 +100,13 @@ std::string HttpResponse::describe() const { return failure.empty() ? fmt::forma
 HttpClient::HttpClient(Options options) : options_(std::move(options)), curl_(curl_easy_init(), curl_easy_cleanup) {
   CURL* curl = curl_.get();
   if (curl == nullptr) throw Error("cannot start libcurl");
-  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-  curl_easy_setopt(curl, CURLOPT_USERAGENT, HEADRACE_USER_AGENT);
-  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  set_common_options(curl);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, long{options_.stall_seconds});
   curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_body);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, note_progress);
-  if (const auto bundle = certificate_bundle()) curl_easy_setopt(curl, CURLOPT_CAINFO, bundle->c_str());
-  if (const auto folder = environment("SSL_CERT_DIR")) curl_easy_setopt(curl, CURLOPT_CAPATH, folder->c_str());
 }
 
 HttpResponse HttpClient::send(const HttpRequest& request) {

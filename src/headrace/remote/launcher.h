@@ -16,6 +16,7 @@ struct LaunchOptions {
   int port = 0;                        // 0: a free one
   std::filesystem::path media_folder;  // if set, the server must be able to read file:// media under it
   std::string api_key;
+  std::string python = "python3";  // that runs SGLang
 
   double boot_seconds = 1800;
   // The trial request, after the URL's /v1. An empty body stands for a short one that suits the route.
