@@ -11,6 +11,7 @@
 #include "headrace/base/error.h"
 #include "headrace/base/terminal.h"
 #include "headrace/cli/profile.h"
+#include "headrace/cli/server_flags.h"
 #include "headrace/text/suggest.h"
 
 namespace headrace {
@@ -109,6 +110,15 @@ void add_profile(const Command& command, const std::string& path, Settings& sett
   }
 }
 
+// When a server is launched, the words after `--` are its arguments and not inputs.
+void pass_to_server(std::vector<std::string>& leftovers, Settings& settings) {
+  const auto dashes = std::ranges::find(leftovers, "--");
+  if (dashes == leftovers.end() || !(settings.contains("launch") || settings.contains("launch-command"))) return;
+  Setting& arguments = settings.try_emplace(kLaunchArgument, Setting{.origin = "--"}).first->second;
+  arguments.values.insert(arguments.values.end(), dashes + 1, leftovers.end());
+  leftovers.erase(dashes, leftovers.end());
+}
+
 void call_setters(const Command& command, const Settings& settings) {
   for (const FlagGroup& group : command.groups) {
     for (const Flag& flag : group.flags) {
@@ -145,8 +155,10 @@ int run(const Command& command, const std::vector<std::string>& arguments) {
   } catch (const CLI::ParseError& error) {
     throw UsageError("{}. See headrace {} --help.", error.what(), command.name);
   }
-  const std::vector<std::string> operands = operands_of(command, app.remaining());
   if (profile) add_profile(command, *profile, settings);
+  std::vector<std::string> leftovers = app.remaining();
+  pass_to_server(leftovers, settings);
+  const std::vector<std::string> operands = operands_of(command, leftovers);
   call_setters(command, settings);
   return command.run(operands);
 }

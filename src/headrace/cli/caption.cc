@@ -69,7 +69,7 @@ int run(const Options& options, const std::vector<std::string>& inputs, const Jo
   if (options.chat.prompt) caption.video_prompt = caption.still_prompt = *options.chat.prompt;
   const auto make_task = [&](Backend& backend, Workers& workers, int most_rows) {
     caption.frames = frames_for(options.visual, backend.abilities());
-    caption.most_requests = most_rows;
+    caption.most_requests = options.segment_seconds ? options.job.server.spare_media_requests(most_rows) : most_rows;
     return make_caption_task(backend, workers, caption);
   };
   return runner(options.job, {.inputs = inputs,

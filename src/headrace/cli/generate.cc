@@ -132,6 +132,10 @@ int run(Options options, const std::vector<std::string>& operands, const JobRunn
                            .raw = options.raw,
                            .access = options.access};
   generate.access.fetch_urls |= !options.access.hosts.empty();
+  if (generate.access.fetch_urls && job.server.used()) {
+    throw UsageError(
+        "a server fetches a batch file's URLs itself, so the flags that allow them are to be given to it.");
+  }
   if (streamed) generate.stream = show_text;
   const bool needs_sight = has_images || options.visual.fps || options.visual.max_frames ||
                            options.visual.skip_similar > 0 || options.visual.no_tiles;

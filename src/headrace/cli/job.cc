@@ -6,8 +6,10 @@
 #include "headrace/base/system.h"
 #include "headrace/cli/destination.h"
 #include "headrace/cli/loaded_job.h"
+#include "headrace/corpus/output/job_record.h"
 #include "headrace/pipeline/progress.h"
 #include "headrace/pipeline/pump.h"
+#include "headrace/remote/server_backend.h"
 
 namespace headrace {
 namespace {
@@ -34,30 +36,54 @@ void conclude(Destination& destination, const PumpResult& result, Summary& summa
   }
 }
 
-}  // namespace
+void heed_interrupt() {
+  if (DeferredInterrupt::requested()) throw Cancelled();
+}
 
-int run_job(const JobOptions& options, const JobPlan& plan) {
-  check_flags(options);
+// Such a run may have nothing left to do.
+bool resumes(const std::string& folder) { return !folder.empty() && read_job_record(*open_store(folder)); }
+
+void add_server_stats(const ServerBackend& server, RunStats& stats) {
+  for (auto& [key, value] : stats.extra) {
+    for (const char* unknown : {"revision", "precision", "encoder_precision", "isa", "threads", "batch"}) {
+      if (key == unknown) value = Value();
+    }
+  }
+  const EndpointStats counts = server.stats();
+  stats.extra.insert(stats.extra.end(), {{"final_limit", int64_t{counts.limit}},
+                                         {"input_bound", int64_t{counts.input_bound}},
+                                         {"breaker_opens", counts.breaker_opens},
+                                         {"retries", counts.retries}});
+}
+
+int run_checked(const JobOptions& options, const JobPlan& plan) {
   Job job = job_record(options);
   job.settings.insert(plan.settings.begin(), plan.settings.end());
   Destination destination(options, plan);
   Source& source = destination.open_input();
   destination.check(job);
 
-  const LoadedModel model = load_model(options, plan, job, [&] { destination.check(job); });
+  std::optional<DeferredInterrupt> deferred;
+  if (options.server.launches()) deferred.emplace();  // so that the server is gone by the time that we are
+  const LoadedModel model = prepare_model(options, plan, job, [&] { destination.check(job); }, heed_interrupt);
   JobTask work(options, plan, model);
+  if (options.server.launches() && !resumes(options.output.folder)) work.start(heed_interrupt);
+  const double started_in = work.start_seconds();
   Task& task = work.task();
   IdSet ids = destination.open(job, task.schema());
 
-  const DeferredInterrupt deferred;
+  if (!deferred) deferred.emplace();
+  PumpOptions limits = work.limits();
+  limits.fail_fast = model.server != nullptr;
   const PumpResult result =
-      pump_with_progress(source, task, destination.sink(), std::move(ids), work.limits(), plan.show_progress);
+      pump_with_progress(source, task, destination.sink(), std::move(ids), limits, plan.show_progress);
 
   Summary summary{.stats = result.stats, .folder = options.output.folder};
+  summary.stats.elapsed_s -= work.start_seconds() - started_in;
   summary.stats.shard = options.output.shard;
   summary.stats.extra = {{"rows_flagged", result.rows_flagged},
                          {"skipped_files", source.skipped_files()},
-                         {"load_s", model.load_seconds},
+                         {"load_s", model.load_seconds + work.start_seconds()},
                          {"peak_rss_bytes", static_cast<int64_t>(peak_rss_bytes())},
                          {"model", model.name},
                          {"revision", job.settings["revision"]},
@@ -67,6 +93,7 @@ int run_job(const JobOptions& options, const JobPlan& plan) {
                          {"threads", int64_t{model.info.threads}},
                          {"workers", int64_t{work.workers()}},
                          {"batch", int64_t{model.info.batch}}};
+  if (model.server != nullptr) add_server_stats(*model.server, summary.stats);
   for (auto& total : task.totals()) summary.stats.extra.push_back(std::move(total));
   plan.add_to_summary(summary);
   conclude(destination, result, summary);
@@ -74,6 +101,18 @@ int run_job(const JobOptions& options, const JobPlan& plan) {
   log_summary(summary);
   if (options.json) print_summary(summary, destination.kept_rows());
   return exit_status(summary);
+}
+
+}  // namespace
+
+int run_job(const JobOptions& options, const JobPlan& plan) {
+  check_flags(options);
+  try {
+    return run_checked(options, plan);
+  } catch (const Cancelled&) {
+    log::info("Interrupted.");
+    return kInterruptedStatus;
+  }
 }
 
 }  // namespace headrace

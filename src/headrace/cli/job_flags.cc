@@ -124,16 +124,21 @@ FlagGroup speed_flags(JobOptions& options) {
 
 std::vector<FlagGroup> job_flags(JobOptions& options, const std::map<std::string, std::string>& help) {
   std::vector<FlagGroup> groups = {output_flags(options), input_flags(options), model_flags(options),
-                                   speed_flags(options)};
+                                   speed_flags(options), server_flags(options.server)};
   for (FlagGroup& group : groups) {
     for (Flag& flag : group.flags) {
       if (help.contains(flag.name)) flag.help = help.at(flag.name);
+      flag.set = [&options, name = flag.name, set = std::move(flag.set)](const std::string& value) {
+        set(value);
+        options.server.given.push_back(name);
+      };
     }
   }
   return groups;
 }
 
 void check_flags(const JobOptions& options) {
+  check_server_flags(options.server);
   const std::string& folder = options.output.folder;
   for (const std::string_view extension : {".csv", ".tsv", ".jsonl", ".srt", ".vtt", ".txt"}) {
     if (std::error_code code; ascii_lower(folder).ends_with(extension) && !std::filesystem::exists(folder, code)) {
@@ -171,7 +176,7 @@ void check_length_flags(const TranslationOptions& translation) {
 
 Job job_record(const JobOptions& options) {
   const SearchOptions& search = options.search;
-  return {
+  Job job = {
       .settings = {{"precision", std::string(name_of(options.precision))},
                    {"encoder_precision", std::string(name_of(options.encoder_precision.value_or(options.precision)))},
                    {"beam", fmt::to_string(search.beam)},
@@ -181,6 +186,9 @@ Job job_record(const JobOptions& options) {
                    {"vocabulary", options.vocabulary.tokens > 0 ? fmt::to_string(options.vocabulary.tokens) : ""},
                    {"id_column", options.source.id_column}},
       .facts = {{"headrace_version", HEADRACE_VERSION}}};
+  job.settings.merge(server_settings(options.server));
+  if (options.server.used()) job.settings["precision"] = job.settings["encoder_precision"] = "";
+  return job;
 }
 
 }  // namespace headrace

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "headrace/cli/command.h"
+#include "headrace/cli/server_flags.h"
 #include "headrace/corpus/input/open_source.h"
 #include "headrace/corpus/output/writer.h"
 #include "headrace/kernels/precision.h"
@@ -26,6 +27,7 @@ struct JobOptions {
   int batch = 0;
   SearchOptions search;
   VocabularyCut vocabulary;
+  ServerFlags server;
 
   SourceOptions source;
   OutputOptions output;  // without a folder, results are printed

@@ -4,6 +4,8 @@
 
 #include "headrace/base/system.h"
 #include "headrace/cli/load_engine.h"
+#include "headrace/cli/server_options.h"
+#include "headrace/cli/server_task.h"
 #include "headrace/remote/hub.h"
 
 namespace headrace {
@@ -11,18 +13,26 @@ namespace {
 
 // Decoding a clip and making its features costs a small fraction of what the model does.
 constexpr int kThreadsPerWorker = 4;
+// With a server, every core is free for media, and some workers will be waiting for a disk.
+constexpr int kLeastServerWorkers = 4;
+constexpr int kWidestWindow = 512;
 
-// Beyond the batches, a row for each worker to prepare.
-int rows_in_flight(const JobOptions& options, const JobPlan& plan, const EngineInfo& engine, int workers) {
-  const int rows = plan.batches_in_flight * engine.batch + workers;
-  return plan.most_rows ? std::min(rows, std::max(plan.most_rows(engine.threads), options.batch)) : rows;
+int worker_count(const JobOptions& options, const LoadedModel& model) {
+  if (options.workers > 0) return options.workers;
+  if (model.server != nullptr) return std::max(usable_cores(), kLeastServerWorkers);
+  return (model.info.threads - 1) / kThreadsPerWorker + 1;
 }
 
-}  // namespace
+// Beyond the batches, a row for each worker to prepare.
+int rows_in_flight(const JobOptions& options, const JobPlan& plan, const LoadedModel& model, int workers) {
+  const EngineInfo& engine = model.info;
+  const int rows = plan.batches_in_flight * engine.batch + workers;
+  if (!plan.most_rows || model.server != nullptr) return rows;
+  return std::min(rows, std::max(plan.most_rows(engine.threads), options.batch));
+}
 
 // A folder is known by its contents, so that moving it does not block a resume.
-LoadedModel load_model(const JobOptions& options, const JobPlan& plan, Job& record,
-                       const std::function<void()>& named) {
+LoadedModel load_here(const JobOptions& options, const JobPlan& plan, Job& record, const std::function<void()>& named) {
   const std::string name = options.model.empty() ? plan.default_model() : options.model;
   const ModelFiles files = resolve_model(name, check_supported);
   const bool from_folder = files.revision.empty();
@@ -40,11 +50,65 @@ LoadedModel load_model(const JobOptions& options, const JobPlan& plan, Job& reco
   return {.backend = engine, .name = name, .info = engine->info(), .load_seconds = seconds};
 }
 
+// A server does not tell its model's revision, so the name has to do.
+LoadedModel open_server(const JobOptions& options, const JobPlan& plan, Job& record, const std::function<void()>& named,
+                        const std::function<void()>& while_waiting) {
+  const auto server = std::make_shared<ServerBackend>(server_options(options, plan));
+  const Stopwatch clock;
+  if (!server->launches() || server->model().empty()) server->start(while_waiting);
+  record.settings["model"] = server->model();
+  record.settings["revision"] = "served as " + server->model();
+  if (named) named();
+  if (plan.check_model) plan.check_model(record);
+  const int concurrency = options.server.concurrency;
+  return {.backend = server,
+          .name = server->model(),
+          .info = {.batch = concurrency > 0 ? concurrency : kWidestWindow},
+          .load_seconds = clock.seconds(),
+          .server = server.get()};
+}
+
+}  // namespace
+
+LoadedModel prepare_model(const JobOptions& options, const JobPlan& plan, Job& record,
+                          const std::function<void()>& named, const std::function<void()>& while_waiting) {
+  check_server_flags(options.server);
+  return options.server.used() ? open_server(options, plan, record, named, while_waiting)
+                               : load_here(options, plan, record, named);
+}
+
+LoadedModel load_model(const JobOptions& options, const JobPlan& plan, Job& record, const std::function<void()>& named,
+                       const std::function<void()>& while_waiting) {
+  LoadedModel model = prepare_model(options, plan, record, named, while_waiting);
+  if (model.server != nullptr) {
+    const Stopwatch clock;
+    model.server->start(while_waiting);
+    model.load_seconds += clock.seconds();
+  }
+  return model;
+}
+
 JobTask::JobTask(const JobOptions& options, const JobPlan& plan, const LoadedModel& model)
-    : worker_count_(options.workers > 0 ? options.workers : (model.info.threads - 1) / kThreadsPerWorker + 1),
+    : worker_count_(worker_count(options, model)),
       workers_(worker_count_),
-      limits_{.max_rows = rows_in_flight(options, plan, model.info, worker_count_),
-              .retry_errors = options.retry_errors},
-      task_(plan.make_task(*model.backend, workers_, plan.most_rows ? limits_.max_rows : model.info.batch)) {}
+      limits_{.max_rows = rows_in_flight(options, plan, model, worker_count_), .retry_errors = options.retry_errors},
+      server_(model.server),
+      make_task_(
+          [this, &plan, backend = model.backend.get(), batch = plan.most_rows ? limits_.max_rows : model.info.batch] {
+            return plan.make_task(*backend, workers_, batch);
+          }),
+      task_(make_task_()) {
+  if (server_ == nullptr) return;
+  limits_.rows_wanted = [server = server_] { return server->rows_wanted(); };
+  task_ = mind_server(std::move(task_), *server_, [this](const auto& while_waiting) { start(while_waiting); });
+}
+
+void JobTask::start(const std::function<void()>& while_waiting) {
+  if (server_ == nullptr || server_->started()) return;
+  const Stopwatch clock;
+  server_->start(while_waiting);
+  start_seconds_ = clock.seconds();
+  make_task_();  // for its checks, now that the server is known
+}
 
 }  // namespace headrace

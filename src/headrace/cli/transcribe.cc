@@ -127,7 +127,8 @@ int run(Options options, const std::vector<std::string>& inputs, const JobRunner
   limit_script(options.job, options.speech.task == SpeechTask::translate ? "en" : options.speech.language);
   const RequestOptions request{.search = options.job.search, .speech = options.speech};
   const auto make_task = [&](Backend& backend, Workers& workers, int batch) {
-    return make_transcribe_task(backend, workers, {.request = request, .spare_pieces = 2 * batch});
+    return make_transcribe_task(
+        backend, workers, {.request = request, .spare_pieces = options.job.server.spare_media_requests(2 * batch)});
   };
   return runner(options.job, {.inputs = inputs,
                               .settings = speech_settings(options),

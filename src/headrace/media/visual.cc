@@ -62,6 +62,7 @@ class Reader final : public VideoReader {
         decoder_(*track_),
         converter_(media.name, false),
         file_(media),
+        choice_(choice),
         similar_(choice.skip_similar),
         start_(media.offset_seconds) {
     const double asked = media.duration_seconds.value_or(std::numeric_limits<double>::infinity());
@@ -75,7 +76,9 @@ class Reader final : public VideoReader {
     }
     to_end_ = left <= asked + (media.rough_duration ? 1 : 0);
     seconds_ = to_end_ ? left : asked;
-    wanted_ = choose_times(start_, seconds_, track_->rate(), choice);
+    wanted_ = choose_times(start_, seconds_, track_->rate(),
+                           {.fps = choice.fps > 0 ? choice.fps : FrameChoice().fps,
+                            .max_frames = choice.max_frames > 0 ? choice.max_frames : FrameChoice().max_frames});
   }
 
   std::optional<Frame> next() override {
@@ -93,6 +96,12 @@ class Reader final : public VideoReader {
     return std::nullopt;
   }
 
+  void look_over() override {
+    if (decoder_.frame_at(start_) == nullptr) throw_undecodable(*track_);
+    lost_end_ = decoder_.frame_at(start_ + seconds_) == nullptr;
+  }
+
+  [[nodiscard]] FrameChoice choice() const override { return choice_; }
   [[nodiscard]] double duration() const override { return seconds_; }
   [[nodiscard]] const Media* file() const override { return &file_; }
 
@@ -110,7 +119,9 @@ class Reader final : public VideoReader {
   }
 
   [[nodiscard]] const std::vector<double>& times() const override { return times_; }
-  [[nodiscard]] bool damaged() const override { return decoder_.damaged() || (to_end_ && track_->is_cut()); }
+  [[nodiscard]] bool damaged() const override {
+    return decoder_.damaged() || lost_end_ || (to_end_ && track_->is_cut());
+  }
 
  private:
   [[nodiscard]] double pixel_shape(AVFrame& frame) const {
@@ -123,10 +134,12 @@ class Reader final : public VideoReader {
   VideoDecoder decoder_;
   PictureConverter converter_;
   Media file_;
+  FrameChoice choice_;
   SimilarFrames similar_;
   double start_;
   double seconds_ = 0;
   bool to_end_ = false;
+  bool lost_end_ = false;
   std::vector<double> wanted_;
   size_t looked_ = 0;  // of wanted_
   std::vector<double> times_;

@@ -27,6 +27,12 @@ class VideoReader : public Frames {
   [[nodiscard]] virtual double film_seconds() const = 0;
   [[nodiscard]] virtual bool has_sound() const = 0;
 
+  // As it was asked for.
+  [[nodiscard]] virtual FrameChoice choice() const { return {}; }
+  // In place of next(), for a video that goes elsewhere whole. It decodes the first frame and the last, so that it
+  // throws Undecodable as next() would, and damaged() knows of the ends.
+  virtual void look_over() {}
+
   // These two cover what was read so far.
 
   // The frames' presentation times, on the film's clock.
@@ -42,6 +48,7 @@ struct Visual {
 };
 
 // An image file gives a still. A video gives a reader, even if it has one frame. Throws RowError for anything else.
+// A rate or a limit of 0 stands for the default one.
 Visual open_visual(const Media& media, const FrameChoice& choice);
 
 }  // namespace headrace

@@ -22,6 +22,8 @@ Json describe(const ServedModel& model, int64_t started) {
     members.emplace_back("input_modalities",
                          abilities.frames ? Json::array({"text", "image", "video"}) : Json::texts({"text"}));
   }
+  if (!abilities.by_sentence && abilities.kind == RequestKind::translation)
+    members.emplace_back("reads", "whole texts");
   return Json::object(members);
 }
 

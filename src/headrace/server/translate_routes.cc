@@ -140,11 +140,16 @@ Response languages(const Service& service, const Call& call) {
 }  // namespace
 
 std::vector<Route> translate_routes(const Service& service) {
-  return {{.method = "POST",
-           .path = "/translate",
-           .api = Api::libre_translate,
-           .most_body_bytes = kMostBodyBytes,
-           .answer = [&service](Call& call) { return translate(service, call); }},
+  const auto route = [&](const char* path) {
+    return Route{.method = "POST",
+                 .path = path,
+                 .api = Api::libre_translate,
+                 .most_body_bytes = kMostBodyBytes,
+                 .answer = [&service](Call& call) { return translate(service, call); }};
+  };
+  // The second is for clients that know the server by OpenAI's URL alone.
+  return {route("/translate"),
+          route("/v1/translate"),
           {.method = "GET", .path = "/languages", .api = Api::libre_translate, .answer = [&service](Call& call) {
              return languages(service, call);
            }}};

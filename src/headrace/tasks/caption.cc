@@ -231,7 +231,7 @@ class Caption final : public Task {
                      std::move(film.events),
                      film.reasoning.empty() ? Value() : Value(std::move(film.reasoning)),
                      film.seconds ? Value(*film.seconds) : Value(),
-                     film.seconds ? Value(std::move(film.times)) : Value()};
+                     film.times.empty() ? Value() : Value(std::move(film.times))};
     return record;
   }
 

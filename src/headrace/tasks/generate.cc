@@ -5,6 +5,8 @@
 
 #include "headrace/base/error.h"
 #include "headrace/base/hash.h"
+#include "headrace/remote/media_parts.h"
+#include "headrace/remote/server_backend.h"
 #include "headrace/tasks/openai_chat.h"
 #include "headrace/tasks/places.h"
 #include "headrace/text/reasoning.h"
@@ -16,6 +18,7 @@ class Generate final : public Task {
  public:
   Generate(Backend& backend, Workers& workers, const GenerateOptions& options)
       : backend_(backend),
+        server_(as_server(backend)),
         workers_(workers),
         options_(options),
         abilities_(backend.abilities()),
@@ -27,6 +30,9 @@ class Generate final : public Task {
           "this is a base model, with no chat template. Give --raw to have it continue the prompt, or choose an "
           "instruct model.");
     }
+    if (options.raw && server_ != nullptr && server_->kind() == ServerKind::headrace) {
+      throw UsageError("--raw needs /v1/completions, which headrace serve lacks. Run the job without a server.");
+    }
     if (options.frames) abilities_.frames = options.frames;
   }
 
@@ -35,11 +41,17 @@ class Generate final : public Task {
   }
 
   Future<Record> run(Row row) override {
-    co_await workers_.resume();
+    // For a server, a plain prompt is less work than moving to another thread.
+    const bool light = server_ != nullptr && !row.prompted.body_folder && row.prompted.media.empty();
+    if (!light) co_await workers_.resume();
     if (stop_.stop_requested()) throw Cancelled();
     if (!row.text) {
       ++rows_empty_;
       co_return Record{.id = std::move(row.id), .values = {Value(), Value(), Value(), Value(), row.prompted.hash}};
+    }
+    if (server_ != nullptr && row.prompted.body_folder) {
+      const Reply reply = co_await pass_on(row);
+      co_return record_of(std::move(row), reply, false);
     }
     ChatCall call = row.prompted.body_folder ? call_of_body(row) : call_of_prompt(row);
     Places::Place place;
@@ -51,7 +63,7 @@ class Generate final : public Task {
     bool damaged = false;
     Future<Reply> pending = submit(std::move(call), row, damaged);
     const Reply reply = co_await pending;
-    co_await workers_.resume();
+    if (!light) co_await workers_.resume();
     if (options_.stream) options_.stream("\n", {});
     co_return record_of(std::move(row), reply, damaged);
   }
@@ -91,6 +103,20 @@ class Generate final : public Task {
       throw RowError("{}", error.what());
     }
     return call;
+  }
+
+  // The server reads the body, and its URLs too. Only a plain path would mean nothing to it.
+  Future<Reply> pass_on(const Row& row) {
+    if (options_.frames) {
+      throw UsageError(
+          "a batch file's bodies go to a server as they are, so the flags for frames and tiles cannot apply.");
+    }
+    Request defaults{.options = options_for(row), .stop = stop_.get_token()};
+    if (options_.system) defaults.messages.push_back({.role = Role::system, .parts = {*options_.system}});
+    return server_->submit_body(*row.text, defaults, [&](std::string& url) {
+      if (url.starts_with("data:") || url.find("://") != std::string::npos) return;
+      url = data_url(resolve_media(url, {.any_local = true, .relative_to = *row.prompted.body_folder}));
+    });
   }
 
   // The files are closed, and the full-size pictures gone, by the time that this returns.
@@ -136,6 +162,7 @@ class Generate final : public Task {
   }
 
   Backend& backend_;
+  ServerBackend* server_;
   Workers& workers_;
   GenerateOptions options_;
   Abilities abilities_;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "headrace/base/ascii.h"
+#include "headrace/remote/server_backend.h"
 #include "headrace/tasks/answers.h"
 #include "headrace/tasks/media_resolver.h"
 #include "headrace/tasks/score_prompt.h"
@@ -18,6 +19,7 @@ struct Scored {
   std::vector<BranchScores> branches;
   int64_t prompt_tokens = 0;
   std::vector<double> frame_times;
+  bool truncated = false;
   bool damaged = false;
   bool unknown_tokens = false;
 };
@@ -47,10 +49,36 @@ BranchLogits logits_of(const BranchScores& scores, size_t outcomes) {
   return branch;
 }
 
+void check_server(ServerKind server, const ScoreOptions& options, const ScorePrompt& prompt) {
+  if (server == ServerKind::headrace) {
+    const FrameChoice frames = options.frames.value_or(FrameChoice{.fps = 0, .max_frames = 0});
+    if (frames.fps == 0 && frames.max_frames == 0 && frames.skip_similar == 0 && options.chat.tiles) return;
+    throw UsageError("/v1/decide takes no choice of frames or tiles. Give those flags to headrace serve.");
+  }
+  if (options.method != ScoreMethod::letters) {
+    throw UsageError(
+        "--method {} needs the probability of whole answers, and this server tells only those of its likeliest next "
+        "tokens. Give --method letters.",
+        name_of(options.method));
+  }
+  for (const ScoredBranch& branch : prompt.branches) {
+    if (trim(branch.answers[0]).size() == 1) continue;
+    throw UsageError("this server can score up to 26 options, one for each letter, and a question has {}.",
+                     branch.answers.size());
+  }
+}
+
+std::string json_of(const Questions& questions) {
+  Members members;
+  for (const Question& question : questions) members.push_back(member_of(question));
+  return spell_json(members);
+}
+
 class Score final : public Task {
  public:
   Score(Backend& backend, Workers& workers, ScoreOptions options)
       : backend_(backend),
+        server_(as_server(backend)),
         workers_(workers),
         options_(std::move(options)),
         prompt_(score_prompt(options_.questions, options_.method)),
@@ -60,6 +88,12 @@ class Score final : public Task {
     if (!backend.abilities().has_chat_format) {
       throw UsageError("this is a base model, with no chat template, so it takes no questions. Use an instruct model.");
     }
+    if (server_ == nullptr) return;
+    if (options_.separately || options_.chat.serial_branches) {
+      throw UsageError("--separate and --serial are baselines for the built-in engine, and cannot go to a server.");
+    }
+    if (const std::optional<ServerKind> kind = server_->kind()) check_server(*kind, options_, prompt_);
+    questions_json_ = json_of(options_.questions);
   }
 
   [[nodiscard]] Schema schema() const override {
@@ -104,12 +138,17 @@ class Score final : public Task {
     VisualOpener opener(options_.frames.value_or(FrameChoice()), stop_.get_token());
     Message message{.parts = open_media(state, opener)};
     const std::string_view text = trim(state.text);
-    std::string words = fmt::format("{}{}{}", text, text.empty() ? "" : "\n\n", prompt_.schema);
+    // Our own server words the questions itself.
+    const bool decides = server_ != nullptr && server_->kind() == ServerKind::headrace;
+    std::string words =
+        decides ? std::string(text) : fmt::format("{}{}{}", text, text.empty() ? "" : "\n\n", prompt_.schema);
     if (!words.empty()) message.parts.emplace_back(std::move(words));
-    Future<Reply> reply = backend_.submit({.options = request_,
-                                           .messages = {std::move(message)},
-                                           .branches = {branches.begin(), branches.end()},
-                                           .stop = stop_.get_token()});
+    const Request request = {.options = request_,
+                             .messages = {std::move(message)},
+                             .branches = {branches.begin(), branches.end()},
+                             .stop = stop_.get_token()};
+    Future<Reply> reply =
+        decides ? server_->decide(request, questions_json_, name_of(options_.method)) : backend_.submit(request);
     scored.frame_times.clear();
     for (const auto& video : opener.videos()) {
       scored.frame_times.insert(scored.frame_times.end(), video->times().begin(), video->times().end());
@@ -123,6 +162,7 @@ class Score final : public Task {
     co_await workers_.resume();
     scored.branches.insert(scored.branches.end(), reply.scores.begin(), reply.scores.end());
     scored.prompt_tokens += reply.prompt_tokens;
+    scored.truncated |= reply.truncated;
     scored.unknown_tokens |= reply.unknown_tokens;
     co_return scored;
   }
@@ -144,15 +184,18 @@ class Score final : public Task {
     }
     if (options_.frames) record.values.emplace_back();
     if (!scored.frame_times.empty()) record.values.back() = std::move(scored.frame_times);
+    if (scored.truncated) record.flags.emplace_back("truncated");
     if (scored.damaged) record.flags.emplace_back("damaged_input");
     if (scored.unknown_tokens) record.flags.emplace_back("unknown_tokens");
     return record;
   }
 
   Backend& backend_;
+  ServerBackend* server_;
   Workers& workers_;
   ScoreOptions options_;
   ScorePrompt prompt_;
+  std::string questions_json_;  // for a server
   RequestOptions request_;
   std::stop_source stop_;
 

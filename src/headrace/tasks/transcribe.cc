@@ -34,7 +34,11 @@ struct Heard {
 class Transcribe final : public Task {
  public:
   Transcribe(Backend& backend, Workers& workers, const TranscribeOptions& options)
-      : backend_(backend), workers_(workers), options_(options.request), spare_pieces_(options.spare_pieces) {
+      : backend_(backend),
+        workers_(workers),
+        options_(options.request),
+        remote_(backend.abilities().remote),
+        spare_pieces_(options.spare_pieces) {
     backend.check(options_);
   }
 
@@ -90,7 +94,8 @@ class Transcribe final : public Task {
                                                .audio = std::span(piece.samples).subspan(done),
                                                .stop = stop_.get_token(),
                                                .spare = spare});
-      if (!timed()) piece.samples = std::vector<float>();  // only timestamps can ask for them again
+      // Only the engine's timestamps can ask for them again.
+      if (!timed() || remote_) piece.samples = std::vector<float>();
       const Reply& reply = heard.emplace_back(Heard{seconds(first_sample), co_await pending}).reply;
       co_await workers_.resume();
       if (!reply.stopped_at) break;
@@ -172,7 +177,8 @@ class Transcribe final : public Task {
     }
 
     record.values = {text, transcript.language.empty() ? Value() : transcript.language, seconds(pieces.samples_given()),
-                     or_null(transcript.avg_logprob()), transcript.no_speech_prob};
+                     or_null(transcript.avg_logprob()),
+                     std::isnan(transcript.no_speech_prob) ? Value() : Value(transcript.no_speech_prob)};
     if (timed()) {
       record.values.emplace_back(std::move(transcript.segments));
       record.values.push_back(options_.speech.timestamps == Timestamps::word ? std::move(transcript.words) : Value());
@@ -185,6 +191,7 @@ class Transcribe final : public Task {
   Backend& backend_;
   Workers& workers_;
   RequestOptions options_;
+  bool remote_;
   std::atomic<int> spare_pieces_;
   std::stop_source stop_;
 

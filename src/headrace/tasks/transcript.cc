@@ -22,7 +22,8 @@ void append(const std::vector<Utterance>& from, double start, std::vector<TimedT
 void Transcript::add(const Reply& reply, double start) {
   prompt_tokens += reply.prompt_tokens;
   completion_tokens += reply.completion_tokens;
-  no_speech_prob = std::min(no_speech_prob, reply.no_speech_prob);
+  no_speech_prob =
+      std::isnan(reply.no_speech_prob) ? reply.no_speech_prob : std::min(no_speech_prob, reply.no_speech_prob);
   if (reply.no_speech) return;
 
   if (language.empty()) language = reply.language;
@@ -41,7 +42,7 @@ void Transcript::add(const Reply& reply, double start) {
 std::string Transcript::text() const { return std::string(trim(joined)); }
 
 std::optional<double> Transcript::avg_logprob() const {
-  if (scored_tokens == 0) return std::nullopt;
+  if (scored_tokens == 0 || std::isnan(logprob)) return std::nullopt;
   return logprob / static_cast<double>(scored_tokens);
 }
 

@@ -13,9 +13,9 @@ namespace {
 // Stills are held at their full size until the model has made its small copies.
 constexpr int64_t kMostMegapixels = 200;
 
-class StoppableFrames final : public Frames {
+class StoppableFrames final : public VideoReader {
  public:
-  StoppableFrames(std::shared_ptr<Frames> frames, std::stop_token stop)
+  StoppableFrames(std::shared_ptr<VideoReader> frames, std::stop_token stop)
       : frames_(std::move(frames)), stop_(std::move(stop)) {}
 
   std::optional<Frame> next() override {
@@ -23,9 +23,16 @@ class StoppableFrames final : public Frames {
     return frames_->next();
   }
   [[nodiscard]] double duration() const override { return frames_->duration(); }
+  [[nodiscard]] const Media* file() const override { return frames_->file(); }
+  [[nodiscard]] double film_seconds() const override { return frames_->film_seconds(); }
+  [[nodiscard]] bool has_sound() const override { return frames_->has_sound(); }
+  [[nodiscard]] FrameChoice choice() const override { return frames_->choice(); }
+  void look_over() override { frames_->look_over(); }
+  [[nodiscard]] const std::vector<double>& times() const override { return frames_->times(); }
+  [[nodiscard]] bool damaged() const override { return frames_->damaged(); }
 
  private:
-  std::shared_ptr<Frames> frames_;
+  std::shared_ptr<VideoReader> frames_;
   std::stop_token stop_;
 };
 
@@ -45,7 +52,8 @@ MessagePart VisualOpener::open(const Media& media) {
     return visual.still;
   }
   static std::atomic<bool> told = false;
-  if (visual.video->has_sound() && !told.exchange(true)) {
+  const bool by_server = frames_.fps == 0 || frames_.max_frames == 0;  // whose model may well hear
+  if (visual.video->has_sound() && !by_server && !told.exchange(true)) {
     log::info("This model sees pictures only, so the sound of videos such as {} is not used.", media.name);
   }
   return std::make_shared<StoppableFrames>(videos_.emplace_back(visual.video), stop_);

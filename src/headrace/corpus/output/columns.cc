@@ -141,8 +141,9 @@ std::shared_ptr<arrow::Table> to_table(std::span<const Record> records, const Sc
     }
     for (const Value& value : record.values) std::visit(next, value);
     next(record.flags);
-    next(record.prompt_tokens);
-    next(record.completion_tokens);
+    for (const int64_t tokens : {record.prompt_tokens, record.completion_tokens}) {
+      tokens < 0 ? next(std::monostate()) : next(tokens);  // a server may not count
+    }
     next(std::monostate());
   }
   return must(arrow::Table::FromRecordBatches({must(builder->Flush())}));

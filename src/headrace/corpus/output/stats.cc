@@ -1,5 +1,6 @@
 #include "headrace/corpus/output/stats.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "headrace/corpus/output/json.h"
@@ -13,8 +14,8 @@ double rounded(double value, double steps) { return std::round(value * steps) / 
 
 void RunStats::count(const Record& record) {
   ++(record.error ? rows_failed : rows_processed);
-  prompt_tokens += record.prompt_tokens;
-  completion_tokens += record.completion_tokens;
+  prompt_tokens += std::max<int64_t>(record.prompt_tokens, 0);
+  completion_tokens += std::max<int64_t>(record.completion_tokens, 0);
 }
 
 std::string to_json(const RunStats& stats) {
@@ -32,6 +33,7 @@ std::string to_json(const RunStats& stats) {
             {"rank", stats.shard.rank},
             {"world", stats.shard.world}};
   for (const auto& [key, value] : stats.extra) json[key] = json_of(value);
+  if (json.contains("input_bound")) json["input_bound"] = json["input_bound"] != 0;  // a Value cannot be true or false
   return dump(json);
 }
 

@@ -47,9 +47,12 @@ Json batch_line(Json row, const std::string& model, int64_t created) {
   Json message{{"role", "assistant"}, {"content", row["text"]}};
   if (!row["reasoning"].is_null()) message["reasoning"] = row["reasoning"];
   const Json choice{{"index", 0}, {"message", message}, {"logprobs", nullptr}, {"finish_reason", row["finish_reason"]}};
-  const int64_t read = row["prompt_tokens"];
-  const int64_t written = row["completion_tokens"];
-  const Json usage{{"prompt_tokens", read}, {"completion_tokens", written}, {"total_tokens", read + written}};
+  Json usage;
+  if (!row["prompt_tokens"].is_null()) {
+    const int64_t read = row["prompt_tokens"];
+    const int64_t written = row["completion_tokens"];
+    usage = {{"prompt_tokens", read}, {"completion_tokens", written}, {"total_tokens", read + written}};
+  }
   const Json body{{"id", "chatcmpl-" + key}, {"object", "chat.completion"},      {"created", created},
                   {"model", model},          {"choices", Json::array({choice})}, {"usage", usage}};
   line["response"] = {{"status_code", 200}, {"request_id", key}, {"body", body}};

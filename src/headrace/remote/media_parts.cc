@@ -1,0 +1,123 @@
+#include "headrace/remote/media_parts.h"
+
+#include <openssl/evp.h>
+
+#include <limits>
+
+#include "headrace/media/byte_stream.h"
+#include "headrace/media/encode.h"
+#include "headrace/remote/http.h"
+
+namespace headrace {
+namespace {
+
+// Models see a video's frames at well under this, and 64 frames of 4K would make a body of 70 MB.
+constexpr int kLongestFrameEdge = 1024;
+constexpr int kLongestJpegEdge = 65'000;
+constexpr uint64_t kMostEncodedBytes = uint64_t{1} << 30;
+
+std::string_view type_of(ByteStream& bytes) {
+  std::string start = bytes.peek(0, 12);
+  start.resize(12);
+  if (start.starts_with("\xFF\xD8\xFF")) return "image/jpeg";
+  if (start.starts_with("\x89PNG")) return "image/png";
+  if (start.starts_with("\x1A\x45\xDF\xA3")) return "video/webm";
+  if (start.starts_with("RIFF") && start.ends_with("AVI ")) return "video/x-msvideo";
+  return start.substr(4, 4) == "ftyp" ? "video/mp4" : "";
+}
+
+std::string& next_part(std::string& parts) { return parts.empty() ? parts : parts += ','; }
+
+// A bar that moves, so that no two frames are alike.
+Picture trial_picture(int step) {
+  constexpr int kSide = 128;
+  Picture picture{.width = kSide, .height = kSide, .rgb = std::vector<uint8_t>(size_t{3} * kSide * kSide)};
+  for (size_t at = 0; at < picture.rgb.size(); ++at) picture.rgb[at] = int(at / 3 % kSide / 8) == step ? 230 : 60;
+  return picture;
+}
+
+}  // namespace
+
+MediaFile look_at(const Media& media) {
+  ByteStream bytes(media);
+  MediaFile file{.type = type_of(bytes), .size = bytes.size()};
+  const auto* range = std::get_if<FileRange>(&media.bytes);
+  if (std::error_code remote;
+      range != nullptr && range->offset == 0 && fs::file_size(range->path, remote) == file.size) {
+    file.path = fs::canonical(range->path, remote);
+  }
+  return file;
+}
+
+std::string data_url(const Media& media) {
+  ByteStream bytes(media);
+  if (bytes.size() > kMostEncodedBytes) throw RowError("{} is over 1 GiB, too large for a data: URL", media.name);
+  const std::string_view type = type_of(bytes);
+  const std::string whole = bytes.peek(0, bytes.size());
+  bytes.check();
+  return data_url(type.empty() ? "application/octet-stream" : type, whole);
+}
+
+std::string data_url(std::string_view type, std::string_view bytes) {
+  std::string url = fmt::format("data:{};base64,", type);
+  const size_t start = url.size();
+  url.resize(start + (bytes.size() + 2) / 3 * 4 + 1);  // OpenSSL ends it with a zero
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(&url[start]), reinterpret_cast<const unsigned char*>(bytes.data()),
+                  static_cast<int>(bytes.size()));
+  url.pop_back();
+  return url;
+}
+
+std::string file_url(const fs::path& path) {
+  std::string url = "file://";
+  for (const fs::path& name : path.relative_path()) url += '/' + url_escape(name.native());
+  return url;
+}
+
+void add_text_part(std::string& parts, std::string_view text) {
+  append_quoted(next_part(parts) += R"({"type":"text","text":)", text);
+  parts += '}';
+}
+
+void add_image_part(std::string& parts, std::string_view url, bool tiles) {
+  next_part(parts).append(R"({"type":"image_url","image_url":{"url":")").append(url);
+  parts += tiles ? R"("}})" : R"(","detail":"low"}})";
+}
+
+std::optional<JsonMember> add_video_part(std::string& parts, std::string_view url, ServerKind server,
+                                         const FrameChoice& choice) {
+  const bool ours = server == ServerKind::headrace;
+  const bool in_part = server == ServerKind::sglang;
+  std::string numbers;
+  if (choice.fps > 0) numbers += fmt::format(R"(,"fps":{})", choice.fps);
+  if (choice.max_frames > 0) {
+    numbers += fmt::format(R"(,"{}":{})", ours || in_part ? "max_frames" : "num_frames", choice.max_frames);
+  }
+  next_part(parts).append(R"({"type":"video_url","video_url":{"url":")").append(url);
+  parts.append("\"").append(in_part ? numbers : "").append("}}");
+  if (in_part || numbers.empty()) return std::nullopt;
+  const std::string object = '{' + numbers.substr(1) + '}';
+  if (ours) return JsonMember{"mm_processor_kwargs", object};
+  return JsonMember{"media_io_kwargs", R"({"video":)" + object + '}'};
+}
+
+void add_frame_parts(std::string& parts, Frames& video, bool tiles) {
+  add_text_part(parts, fmt::format("These are frames of a video of {:.1f} seconds.", video.duration()));
+  while (const std::optional<Frame> frame = video.next()) {
+    add_text_part(parts, fmt::format("At {:.2f} seconds:", frame->seconds));
+    add_image_part(parts, data_url("image/jpeg", jpeg_of(frame->picture, kLongestFrameEdge)), tiles);
+  }
+}
+
+std::string jpeg_url(const Picture& still) { return data_url("image/jpeg", jpeg_of(still, kLongestJpegEdge)); }
+
+std::string trial_image_url() { return jpeg_url(trial_picture(0)); }
+
+std::string trial_video_url() {
+  constexpr int kFrames = 16;
+  std::vector<Picture> frames(kFrames);
+  for (int step = 0; step < kFrames; ++step) frames[step] = trial_picture(step);
+  return data_url("video/mp4", mp4_of(frames, 4));
+}
+
+}  // namespace headrace
