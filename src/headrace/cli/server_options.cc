@@ -6,6 +6,7 @@
 #include "headrace/base/socket.h"
 #include "headrace/base/system.h"
 #include "headrace/remote/http.h"
+#include "headrace/remote/launch_command.h"
 
 namespace headrace {
 namespace {
@@ -15,6 +16,7 @@ namespace fs = std::filesystem;
 // Many have OPENAI_API_KEY set for good, and it would let any host that gets it spend their money.
 std::string api_key(const ServerFlags& flags) {
   if (!flags.api_key.empty()) return flags.api_key;
+  if (const std::optional<std::string> passed = flag_value(flags.launch_arguments, "--api-key")) return *passed;
   if (const std::optional<std::string> ours = environment("HEADRACE_API_KEY")) return *ours;
   if (flags.launches()) return "";
   const std::string origin = url_origin(flags.endpoint);
@@ -47,9 +49,6 @@ LaunchOptions launch_options(const ServerFlags& flags, const ServerOptions& serv
                        .port = flags.launch_port,
                        .api_key = server.endpoint.api_key};
   if (!flags.launch_command.empty()) {
-    if (flags.launch_command.find("{port}") == std::string::npos && flags.launch_port == 0) {
-      throw UsageError("--launch-command needs {{port}} where the server's port goes, or --launch-port.");
-    }
     launch.command = {"sh", "-c", flags.launch_command + (flags.launch_arguments.empty() ? "" : R"( "$@")"), "sh"};
   }
   const bool by_path = server.media == MediaWay::automatic || server.media == MediaWay::file;

@@ -53,6 +53,7 @@ class Server : public LaunchedServer {
     ProcessOptions process = launch_command(options, port);
     process.log = log_;
     name_ = options.command.empty() ? options.engine : options.command.front();
+    if (name_ == "sh") name_ = "the server";
     if (endpoint_.api_key.empty()) endpoint_.api_key = flag_value(process.command, "--api-key").value_or("");
     try {
       process_.emplace(process);

@@ -52,8 +52,7 @@ MessagePart VisualOpener::open(const Media& media) {
     return visual.still;
   }
   static std::atomic<bool> told = false;
-  const bool by_server = frames_.fps == 0 || frames_.max_frames == 0;  // whose model may well hear
-  if (visual.video->has_sound() && !by_server && !told.exchange(true)) {
+  if (visual.video->has_sound() && !told.exchange(true)) {
     log::info("This model sees pictures only, so the sound of videos such as {} is not used.", media.name);
   }
   return std::make_shared<StoppableFrames>(videos_.emplace_back(visual.video), stop_);
