@@ -7,6 +7,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_COMPILE_OPTIONS_PIE -fPIC)  # as the precompiled headers are
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 # A result must not depend on whether the compiler fused a multiply and an add in one copy of a loop and not in
@@ -14,12 +15,12 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-designated-field-initializers -ffp-contract=off)
 add_link_options(LINKER:--as-needed)
 
-include(cmake/Targets.cmake)
 enable_testing()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
 find_package(GTest REQUIRED)
+include(cmake/Targets.cmake)
 
 # A folder may use only folders before it.
 foreach(folder base kernels checkpoint text features models engine media remote corpus tasks pipeline server measure cli)

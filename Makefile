@@ -42,12 +42,14 @@ sanitize: export TSAN_OPTIONS := suppressions="$(CURDIR)/tests/tsan.supp"
 sanitize:
 	$(MAKE) test PRESET=$(SANITIZER) PYTEST_ARGS="--ignore=tests/python $(PYTEST_ARGS)"
 
-lint: configure
+lint: environment
 	@.env/bin/clang-format --dry-run --Werror $(CXX_FILES)
 	.env/bin/ruff format --check
 	.env/bin/ruff check
 	.env/bin/mypy $(PYTHON_SOURCE)
-	.env/bin/python .env/bin/run-clang-tidy -p $(BUILD) -quiet -j $$(nproc)
+	@.env/bin/cmake --preset lint --log-level=WARNING
+	.env/bin/cmake --build build-lint --target library_headers test_headers
+	.env/bin/python .env/bin/run-clang-tidy -p build-lint -quiet -j $$(nproc)
 
 format: environment
 	@.env/bin/clang-format -i $(CXX_FILES)
@@ -70,7 +72,7 @@ install: all
 	scripts/install.sh $(BUILD)/bin/headrace "$(DESTDIR)$(PREFIX)"
 
 clean:
-	rm -rf build build-asan build-tsan demo-output
+	rm -rf build build-asan build-tsan build-lint demo-output
 
 environment:
 	@scripts/environment.sh environment.yml .env

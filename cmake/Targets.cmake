@@ -1,3 +1,19 @@
+# Targets that only hold precompiled headers. Tests are not optimised, which halves the time that they take to compile.
+# Without a time in them, ccache knows them again.
+add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+foreach(target library_headers test_headers)
+  add_library(${target} OBJECT ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_precompile_headers(${target} PRIVATE ${CMAKE_CURRENT_LIST_DIR}/common_headers.h)
+  target_link_libraries(${target} PRIVATE fmt::fmt)
+  set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endforeach()
+if(TARGET GTest::gmock)
+  target_precompile_headers(test_headers PRIVATE <gmock/gmock.h>)
+  target_link_libraries(test_headers PRIVATE GTest::gmock)
+  target_compile_options(test_headers PRIVATE -O0)
+endif()
+
 # headrace_library(<folder> [USES <folder>...] [LINKS <outside library>...] [TEST_LINKS <library>...])
 #
 # Makes the sources of the current folder into headrace::<folder>, and tests/<folder>/*.cc into <folder>_test.
@@ -9,6 +25,7 @@ function(headrace_library name)
   add_library(headrace_${name} STATIC ${sources})
   add_library(headrace::${name} ALIAS headrace_${name})
   target_include_directories(headrace_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_precompile_headers(headrace_${name} REUSE_FROM library_headers)
   target_link_libraries(headrace_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
 
   file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${name}/*.cc)
@@ -18,6 +35,8 @@ function(headrace_library name)
     target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
     target_compile_definitions(${name}_test PRIVATE HEADRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
     target_link_libraries(${name}_test PRIVATE headrace_${name} ${arg_TEST_LINKS} GTest::gmock GTest::gtest_main)
+    target_precompile_headers(${name}_test REUSE_FROM test_headers)
+    target_compile_options(${name}_test PRIVATE -O0)
     add_test(NAME ${name} COMMAND ${name}_test)
   endif()
 endfunction()
