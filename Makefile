@@ -16,7 +16,7 @@ CXX_FILES = $(shell find src python tests -name '*.cc' -o -name '*.h')
 PYTHON_SOURCE := scripts bench python
 PIP_INSTALL := .env/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action=ignore
 
-.PHONY: all demo test test-browser sanitize lint format bench bench-translate bench-generate bench-caption install clean environment configure
+.PHONY: all demo test test-browser sanitize lint format bench bench-translate bench-generate bench-caption bench-endpoint install clean environment configure
 
 all: configure
 	.env/bin/cmake --build $(BUILD) --target headrace
@@ -67,6 +67,11 @@ bench-generate: all
 
 bench-caption: all
 	.env/bin/python bench/caption.py $(BENCH_ARGS)
+
+bench-endpoint: configure
+	$(PIP_INSTALL) -r requirements-test.txt
+	.env/bin/cmake --build $(BUILD) --target headrace _core
+	.env/bin/python bench/endpoint.py $(BENCH_ARGS)
 
 install: all
 	scripts/install.sh $(BUILD)/bin/headrace "$(DESTDIR)$(PREFIX)"

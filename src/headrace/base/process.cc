@@ -23,15 +23,20 @@ namespace {
 
 constexpr std::chrono::milliseconds kPollInterval{5};
 
-// Reads the group's id, and then waits for its input to close, as it does however we die. Signals that are meant for
-// us may reach it too.
-constexpr const char* kGuard = R"(trap '' HUP INT TERM
-read -r group || exit
-read -r _
-kill -TERM "-$group"
-left=$1
-while [ "$left" -gt 0 ] && kill -0 "-$group"; do sleep 1; left=$((left - 1)); done
-kill -KILL "-$group")";
+// Reads the session's id, and then the seconds of grace, or the end of its input, which comes however we die. Then
+// nobody is waiting, and a new run may need the GPU, so grace is short. Signals that are meant for us may reach it too.
+// The whole session is ended, since a wrapper such as timeout(1) starts a group of its own.
+constexpr const char* kGuard = R"sh(trap '' HUP INT TERM
+read -r session || exit
+read -r grace || grace=$1
+groups() { cat /proc/[0-9]*/stat | sed -nE "s/.*\) [^Z] [0-9]+ ([0-9]+) $session .*/-\1/p"; }
+if [ "$grace" -gt 0 ]; then
+  kill -s TERM -- $({ echo "-$session"; groups; } | sort -u)
+  end=$(($(date +%s) + grace))
+  while [ -n "$(groups)" ] && [ "$(date +%s)" -le "$end" ]; do sleep 0.05; done
+fi
+kill -s KILL -- "-$session" $(groups))sh";
+constexpr int kOrphanGraceSeconds = 2;
 
 struct Child {
   int id = 0;
@@ -122,7 +127,9 @@ std::string ProcessEnd::describe() const {
 }
 
 Process::Process(const ProcessOptions& options) : grace_seconds_(options.grace_seconds) {
-  const Child guard = spawn({.command = {"/bin/sh", "-c", kGuard, "headrace-guard", std::to_string(grace_seconds_)},
+  const std::string grace = std::to_string(std::min(grace_seconds_, kOrphanGraceSeconds));
+  const Child guard = spawn({.command = {"/bin/sh", "-c", kGuard, "headrace-guard", grace},
+                             .variables = {"PATH=/usr/bin:/bin:" + environment("PATH").value_or("")},
                              .error_log = "/dev/null"});
   guard_id_ = guard.id;
   guard_channel_ = guard.channel;
@@ -185,8 +192,8 @@ std::optional<ProcessEnd> Process::wait(double seconds) {
 
 ProcessEnd Process::stop() {
   if (grace_seconds_ > 0) {
-    kill(-id_, SIGTERM);
-    wait(grace_seconds_);
+    send_line(guard_channel_, std::to_string(grace_seconds_));
+    for (char unused = 0; read(guard_channel_, &unused, 1) < 0 && errno == EINTR;) continue;  // until the guard ends
   }
   kill(-id_, SIGKILL);
   return *wait(HUGE_VAL);
