@@ -169,6 +169,13 @@ TEST_F(SchedulerTest, EachTwigSeesItsAncestorsAndNoOtherTwig) {
                                  digest(joined(both, {4, 5})), digest(joined(both, {6}))));
 }
 
+TEST_F(SchedulerTest, TwigsOfALaterTurnWaitForAllOfAnEarlierOne) {
+  next_ = surely_digest;
+  run({.prompt = Tokens(9, 7),
+       .twigs = {{.tokens = {1, 2}}, {.tokens = Tokens(5, 3), .turn = 1}, {.parent = 0, .tokens = {4}}}});
+  EXPECT_THAT(step_rows_, ElementsAre(9, 2, 1, 5));
+}
+
 TEST_F(SchedulerTest, APromptReusesTheFullPagesOfOneThatStartedAlike) {
   next_ = surely_digest;
   const auto reused = [&](const Tokens& prompt) {

@@ -100,9 +100,11 @@ class Exchange final : public Source, public Sink {
 
 Served serve_clients(const std::vector<Row>& rows, const std::vector<Client>& clients, Task& task,
                      const PumpOptions& limits, const std::function<double()>& now) {
+  PumpOptions options = limits;
+  options.fail_fast = false;  // it would hold back the answers that clients wait for
   IdSet ids;
   Exchange exchange(rows, clients, now);
-  const PumpResult result = pump(exchange, task, exchange, std::move(ids), limits);
+  const PumpResult result = pump(exchange, task, exchange, std::move(ids), options);
   if (result.failure) std::rethrow_exception(result.failure);
   if (result.interrupted) throw Cancelled();
   return exchange.take();

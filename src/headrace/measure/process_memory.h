@@ -12,6 +12,11 @@ struct MemoryUse {
   uint64_t peak = 0;    // since the process began
 };
 
+struct MemorySample {
+  double seconds = 0;  // since the process began
+  MemoryUse use;
+};
+
 // All zero once the process has ended.
 MemoryUse memory_of(int process);
 

@@ -70,11 +70,6 @@ struct TrialRun {
   MemoryUse memory;                      // afterwards
 };
 
-struct MemorySample {
-  double seconds = 0;  // since the process began
-  MemoryUse use;
-};
-
 // The trial's process is gone, and every later run fails alike.
 class TrialFailed : public Error {
  public:

@@ -1,0 +1,84 @@
+#pragma once
+
+// What the benchmarks that run trials say and return alike.
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "headrace/base/log.h"
+#include "headrace/base/signals.h"
+#include "headrace/cli/bench/trial.h"
+
+namespace headrace {
+
+// Reports are passed around, so they hold no key, nor a URL's password.
+inline std::string shown_value(const std::string& flag, std::string value) {
+  if (flag.ends_with("key") || flag.ends_with("header")) return "(hidden)";
+  const size_t scheme = value.find("://");
+  if (flag != "endpoint" || scheme == std::string::npos) return value;
+  const size_t host = scheme + 3;
+  const size_t at = value.rfind('@', value.find('/', host));
+  return at == std::string::npos || at < host ? value : value.erase(host, at + 1 - host);
+}
+
+inline std::vector<std::pair<std::string, std::string>> facts_of(const JobCall& call) {
+  std::vector<std::pair<std::string, std::string>> facts = {{"Job", call.job}};
+  for (const std::string& input : call.inputs) facts.emplace_back("Input", input);
+  for (const auto& [name, value] : call.flags) facts.emplace_back("--" + name, shown_value(name, value));
+  return facts;
+}
+
+inline std::optional<std::string> flag_value(const JobCall& call, const std::string& name) {
+  const auto flag = std::ranges::find(call.flags, name, &FlagValue::name);
+  return flag == call.flags.end() ? std::nullopt : std::optional(flag->value);
+}
+
+// A case that fails is recorded, and the rest go on. From its making on, Ctrl-C only ends the case at hand.
+class Cases {
+ public:
+  // Returns why it failed, or nothing.
+  template <class Measure>
+  std::string attempt(const std::string& name, const Measure& measure) {
+    log::info("Measuring {}", name);
+    try {
+      measure();
+      worth_reporting_ = true;
+      return "";
+    } catch (const Cancelled&) {
+      worth_reporting_ = true;
+      return "interrupted";
+    } catch (const TrialFailed& failure) {
+      if (failure.cause != TrialFailed::Cause::wrong_call) worth_reporting_ = true;
+      if (failure_.empty()) failure_ = failure.what();
+      return failure.what();
+    }
+  }
+
+  [[nodiscard]] static bool interrupted() { return DeferredInterrupt::requested(); }
+  // False while every case has been a wrong call, such as one for a model that does not exist.
+  [[nodiscard]] bool worth_reporting() const { return worth_reporting_ || interrupted(); }
+
+  // Throws UsageError unless worth_reporting().
+  [[nodiscard]] int status(bool error_rows) const {
+    if (!worth_reporting()) throw UsageError("{}", failure_);
+    if (interrupted()) return kInterruptedStatus;
+    return error_rows || !failure_.empty() ? kErrorRowsStatus : kDoneStatus;
+  }
+
+ private:
+  DeferredInterrupt deferred_;
+  bool worth_reporting_ = false;
+  std::string failure_;  // the first
+};
+
+// Throws TrialFailed if no row succeeded, since a time for errors means nothing.
+inline void require_results(const TrialRun& run) {
+  if (std::ranges::any_of(run.results, &std::string::empty, &RowResult::error)) return;
+  const std::string& error = run.results.at(0).error;
+  throw TrialFailed(TrialFailed::Cause::error, run.results.size() > 1 ? "every row failed: " + error : error);
+}
+
+}  // namespace headrace
