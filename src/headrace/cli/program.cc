@@ -7,6 +7,7 @@
 #include "headrace/base/resources.h"
 #include "headrace/base/signals.h"
 #include "headrace/cli/arguments.h"
+#include "headrace/cli/bench/commands.h"
 #include "headrace/cli/bench/trial.h"
 #include "headrace/cli/folder_commands.h"
 #include "headrace/cli/jobs.h"
@@ -30,6 +31,7 @@ Command program() {
   commands.push_back(status_command());
   commands.push_back(export_command());
   commands.push_back(bench_command());
+  commands.push_back(tune_command());
   return {.summary = "Runs open models over a corpus and writes resumable Parquet",
           .details =
               "headrace --version prints the version.\n\nExample:\n  headrace transcribe recordings/ -o transcripts\n",
