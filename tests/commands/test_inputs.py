@@ -170,7 +170,7 @@ class TestFilesAndFolders:
             (["notes.tar"], "notes.tar holds no audio"),
             (["blank.jsonl"], "blank.jsonl holds no audio"),
             (["lists"], "To read a manifest, name it"),
-            (["s3://bucket/a.wav"], "is not a local file"),
+            (["scheme://place/a.wav"], "is neither a local file nor"),
             (["/dev/null"], "is a pipe or a device"),
             (["a0.wav", "--id-column", "id"], "--id-column is for manifests"),
         ],

@@ -127,7 +127,7 @@ TEST_F(Writer, TheEarlyCheckLeavesNothingBehind) {
 TEST_F(Writer, TheEarlyCheckRefusesAFileAndAUrl) {
   write_file_atomically(folder_, "text");
   EXPECT_THAT([&] { check_output({.folder = folder_ / "below"}); }, throws<UsageError>("not a folder"));
-  EXPECT_THAT([&] { check_output({.folder = "scheme://place"}); }, throws<UsageError>("is a URL"));
+  EXPECT_THAT([&] { check_output({.folder = "scheme://place"}); }, throws<UsageError>("neither a local file nor"));
 }
 
 TEST_F(Writer, RefusesShardsThatOverlapARunningOneUntilItEnds) {

@@ -6,9 +6,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <random>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "headrace/base/error.h"
@@ -28,10 +30,28 @@ int open_flags(File::Mode mode) {
   return O_RDWR | O_CREAT | (mode == File::Mode::replace ? O_TRUNC : O_APPEND);
 }
 
+// How FUSE and network file systems say that they lack a call.
+bool is_unsupported(int reason) {
+  return reason == ENOSYS || reason == ENOTSUP || reason == EINVAL || reason == ENOLCK;
+}
+
 fs::path temporary_beside(const fs::path& path) {
   constexpr size_t kKeptOfName = 200;  // a name may have 255 bytes
   return path.parent_path() /
          fmt::format(".{}.{:08x}.tmp", path.filename().string().substr(0, kKeptOfName), std::random_device()());
+}
+
+void copy_whole(const File& source, const fs::path& to) {
+  constexpr uint64_t kChunkBytes = 1 << 20;
+  ::unlink(to.c_str());  // a bucket's mount may refuse to write over a file
+  File copy(to, File::Mode::replace);
+  std::string chunk;
+  for (uint64_t offset = 0, size = source.size(); offset < size; offset += chunk.size()) {
+    chunk.resize(std::min(kChunkBytes, size - offset));
+    source.read_at(offset, std::as_writable_bytes(std::span(chunk)));
+    copy.write(chunk);
+  }
+  copy.sync();
 }
 
 }  // namespace
@@ -85,7 +105,7 @@ void File::write(std::span<const std::byte> bytes) {
 
 void File::sync() {
   // Some network and FUSE file systems have no fsync, above all for folders.
-  if (fsync(descriptor_) != 0 && errno != EINVAL && errno != ENOTSUP) fail("write", path_);
+  if (fsync(descriptor_) != 0 && !is_unsupported(errno)) fail("write", path_);
 }
 
 Mapping File::map() const {
@@ -98,13 +118,13 @@ Mapping File::map() const {
 }
 
 bool File::try_lock() {
-  if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return true;
+  if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || is_unsupported(errno)) return true;
   if (errno != EWOULDBLOCK) fail("lock", path_);
   return false;
 }
 
 void File::lock() {
-  if (TEMP_FAILURE_RETRY(flock(descriptor_, LOCK_EX)) != 0) fail("lock", path_);
+  if (TEMP_FAILURE_RETRY(flock(descriptor_, LOCK_EX)) != 0 && !is_unsupported(errno)) fail("lock", path_);
 }
 
 std::string read_file(const fs::path& path) {
@@ -122,7 +142,15 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::commit() {
   file_.sync();
-  if (::rename(file_.path().c_str(), path_.c_str()) != 0) fail("write", path_);
+  if (::rename(file_.path().c_str(), path_.c_str()) != 0) {
+    if (!is_unsupported(errno) && errno != EPERM && errno != EXDEV) fail("write", path_);
+    // Such a mount stands for a bucket, where a file can be read only once it is closed, and then appears whole.
+    const fs::path temporary = file_.path();
+    std::ignore = File(std::move(file_));
+    file_ = File(temporary, File::Mode::read);
+    copy_whole(file_, path_);
+    ::unlink(temporary.c_str());
+  }
   committed_ = true;
   File(path_.has_parent_path() ? path_.parent_path() : ".", File::Mode::read).sync();
 }

@@ -33,7 +33,7 @@ struct InputFile::State {
   // Makes the block hold the byte at `offset`.
   void load(uint64_t offset, uint64_t wanted, uint64_t size) {
     const uint64_t end = start + block.size();
-    const bool onward = !block.empty() && offset >= end && offset - end < block_bytes;
+    const bool onward = !block.empty() && offset >= end && offset - end < kLargestBlockBytes / 2;
     block_bytes = onward ? std::min(block_bytes * 4, kLargestBlockBytes) : kFirstBlockBytes;
     block = {};
     std::optional<Background<std::string>> coming = std::exchange(next, std::nullopt);

@@ -5,6 +5,10 @@
 namespace headrace {
 
 void check_resources(std::error_code failure, const std::filesystem::path& path) {
+  if (failure == std::errc::not_connected) {
+    throw OutOfResources("cannot use {}: its FUSE mount has ended. Mount it, then run the command again",
+                         path.string());
+  }
   const bool files = failure == std::errc::too_many_files_open || failure == std::errc::too_many_files_open_in_system;
   if (!files && failure != std::errc::not_enough_memory) return;
   throw OutOfResources("cannot use {}: {}. Lower --batch or {}, then run the command again", path.string(),

@@ -6,6 +6,7 @@
 #include "headrace/base/file.h"
 #include "headrace/base/log.h"
 #include "headrace/base/terminal.h"
+#include "headrace/base/url.h"
 #include "headrace/cli/score.h"
 #include "headrace/cli/setters.h"
 #include "headrace/cli/summary.h"
@@ -119,17 +120,19 @@ void warn_of_doubts(const std::string& name, size_t labels, const Fit& fit) {
   }
 }
 
-void check_call(const Options& options, const std::string& folder) {
+// Returns where to save, if anywhere.
+std::optional<ExportTarget> check_call(const Options& options, const std::string& folder) {
   if (options.labels.empty()) throw UsageError("calibrate needs --labels, a table of the right answers.");
-  if (options.save.empty()) return;
-  if (std::error_code missing; fs::equivalent(options.save, options.labels, missing)) {
+  if (options.save.empty()) return std::nullopt;
+  if (std::error_code missing;
+      options.save == options.labels || fs::equivalent(plain_name(options.save), plain_name(options.labels), missing)) {
     throw UsageError("--save would replace the labels {}. Give it another name.", options.labels);
   }
-  check_export(folder, options.save, "jsonl");  // a plain file, and not among the parts
+  return check_export(folder, options.save, "jsonl");  // a plain file, and not among the parts
 }
 
 int run(Options options, const std::string& folder) {
-  check_call(options, folder);
+  const std::optional<ExportTarget> saved = check_call(options, folder);
   const std::unique_ptr<Store> store = open_store(folder);
   const Job job = scoring_job(*store);
   Calibration calibration = without_temperatures(job);
@@ -158,9 +161,10 @@ int run(Options options, const std::string& folder) {
                                     {"log_loss_before", fit.log_loss_before},
                                     {"log_loss_after", fit.log_loss_after}}});
   }
-  if (!options.save.empty()) {
-    make_folders(fs::absolute(options.save).parent_path());
-    write_file_atomically(options.save, spell_calibration(calibration));
+  if (saved) {
+    make_folders(saved->path.parent_path());
+    write_file_atomically(saved->path, spell_calibration(calibration));
+    deliver_export(*saved);
     log::info("Wrote {}, for headrace score --calibration.", options.save);
   }
   print_result(options.json ? spell_json(Members{{"questions", report}}) + '\n' : table);

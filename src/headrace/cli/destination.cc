@@ -6,6 +6,7 @@
 #include "headrace/base/file.h"
 #include "headrace/base/log.h"
 #include "headrace/base/signals.h"
+#include "headrace/base/url.h"
 #include "headrace/cli/print_row.h"
 #include "headrace/pipeline/folder_sink.h"
 #include "headrace/pipeline/ordered_sink.h"
@@ -30,8 +31,15 @@ class LoggedSource : public Source {
   InputLog& log_;
 };
 
+bool is_same_file(std::string_view first, std::string_view second) {
+  const std::string one = plain_name(first);
+  const std::string other = plain_name(second);
+  std::error_code missing;
+  return is_url(one) ? one == other : fs::is_regular_file(one, missing) && fs::equivalent(one, other, missing);
+}
+
 void refuse_to_replace(const std::string& input, const std::string& export_path) {
-  if (std::error_code missing; fs::is_regular_file(input, missing) && fs::equivalent(input, export_path, missing)) {
+  if (is_same_file(input, export_path)) {
     throw UsageError("--export would replace the input {}. Give it another name.", input);
   }
 }
@@ -41,8 +49,7 @@ void require_one_row(Source& source, std::string_view file) {
   if (!first) throw UsageError("--export {} needs one row, and this shard of the input has none.", file);
   // A recording's transcript lies beside it under just such a name.
   if (const auto* range = std::get_if<FileRange>(&first->media.bytes); range != nullptr && first->reference) {
-    std::error_code missing;
-    if (fs::equivalent(fs::path(range->path).replace_extension(".txt"), file, missing)) {
+    if (is_same_file(fs::path(range->path).replace_extension(".txt").native(), file)) {
       throw UsageError("--export would replace {}, the transcript of {}. Give it another name, or remove it.", file,
                        first->id);
     }
@@ -61,9 +68,11 @@ void require_one_row(Source& source, std::string_view file) {
 Destination::Destination(const JobOptions& options, const JobPlan& plan)
     : options_(options), plan_(plan), output_(options.output) {
   if (options.export_path.empty()) return;
-  for (const std::string& input : plan.inputs) refuse_to_replace(input, options.export_path);
   if (output_.folder.empty()) output_.folder = temporary_.emplace().path().string();
   export_ = check_export(output_.folder, options.export_path, options.export_format, plan.added_columns);
+  if (!export_->is_folder) {
+    for (const std::string& input : plan.inputs) refuse_to_replace(input, options.export_path);
+  }
   if (options.excel) {
     if (export_->format != ExportFormat::csv) throw UsageError("--export-excel is for a .csv file.");
     export_->delimiter = *options.excel;
@@ -85,7 +94,9 @@ Source& Destination::open_input() {
   source.keep_columns = export_ && is_table(export_->format) && export_->format != ExportFormat::openai;
   corpus_ = plan_.open(plan_.inputs, source);
   if (!export_) return *corpus_;
-  for (const std::string& root : corpus_->roots()) refuse_to_replace(root, options_.export_path);
+  if (!export_->is_folder) {
+    for (const std::string& root : corpus_->roots()) refuse_to_replace(root, options_.export_path);
+  }
   logged_ = std::make_unique<LoggedSource>(*corpus_, input_log_.emplace(export_->path));
   return *logged_;
 }

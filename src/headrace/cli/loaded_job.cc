@@ -6,6 +6,7 @@
 #include "headrace/cli/load_engine.h"
 #include "headrace/cli/server_options.h"
 #include "headrace/cli/server_task.h"
+#include "headrace/pipeline/read_ahead.h"
 #include "headrace/remote/hub.h"
 
 namespace headrace {
@@ -98,6 +99,12 @@ JobTask::JobTask(const JobOptions& options, const JobPlan& plan, const LoadedMod
             return plan.make_task(*backend, workers_, batch);
           }),
       task_(make_task_()) {
+  // A server may be sent a file's path in place of its bytes.
+  auto ahead = std::make_unique<ReadAhead>(std::move(task_), ReadAheadOptions{.max_rows = limits_.max_rows,
+                                                                              .max_bytes = limits_.max_bytes,
+                                                                              .from_mounts = server_ == nullptr});
+  limits_.rows_ahead = [task = ahead.get()] { return task->rows_ahead(); };
+  task_ = std::move(ahead);
   if (server_ == nullptr) return;
   limits_.rows_wanted = [server = server_] { return server->rows_wanted(); };
   task_ = mind_server(std::move(task_), *server_, [this](const auto& while_waiting) { start(while_waiting); });

@@ -8,4 +8,4 @@ pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive)
 
 set(libraries Arrow::arrow_shared Parquet::parquet_shared ICU::uc nlohmann_json::nlohmann_json OpenSSL::Crypto
     PkgConfig::libarchive simdjson::simdjson)
-headrace_library(corpus USES base text LINKS ${libraries} TEST_LINKS ${libraries})
+headrace_library(corpus USES base text remote LINKS ${libraries} TEST_LINKS ${libraries})

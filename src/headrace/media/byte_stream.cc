@@ -6,11 +6,13 @@
 
 #include "headrace/base/error.h"
 #include "headrace/base/resources.h"
+#include "headrace/base/url.h"
 
 namespace headrace {
 
 ByteStream::ByteStream(const Media& media) : name_(media.name) {
   if (const auto* range = std::get_if<FileRange>(&media.bytes)) {
+    at_url_ = is_url(range->path.native());
     // Opening a pipe would wait for its writer for ever.
     std::error_code ignored;
     const fs::file_status status = fs::status(range->path, ignored);
@@ -18,13 +20,12 @@ ByteStream::ByteStream(const Media& media) : name_(media.name) {
       throw RowError("{} is a folder, a pipe or a device, not a file", range->path.string());
     }
     try {
-      const uint64_t file_size = file_.emplace(range->path, File::Mode::read).size();
+      file_ = std::make_unique<InputFile>(range->path);
+      const uint64_t file_size = file_->size();
       start_ = std::min(range->offset, file_size);
       size_ = range->size.value_or(file_size - start_);
-    } catch (const OutOfResources&) {
-      throw;
     } catch (const Error& error) {
-      throw RowError("{}", error.what());
+      std::rethrow_exception(blame(error));
     }
   } else {
     memory_ = std::get<std::shared_ptr<const std::string>>(media.bytes);
@@ -33,17 +34,20 @@ ByteStream::ByteStream(const Media& media) : name_(media.name) {
   if (size_ == 0) throw RowError("{} is empty (0 bytes)", name_);
 }
 
+std::exception_ptr ByteStream::blame(const std::exception& error) const {
+  const bool of_the_file = at_url_ ? dynamic_cast<const MissingFile*>(&error) != nullptr
+                                   : dynamic_cast<const OutOfResources*>(&error) == nullptr;
+  return of_the_file ? std::make_exception_ptr(RowError("{}", error.what())) : std::current_exception();
+}
+
 size_t ByteStream::read(std::span<std::byte> out) noexcept {
   if (position_ >= size_ || failure_) return 0;
   out = out.first(std::min<uint64_t>(out.size(), size_ - position_));
   if (file_) {
     try {
       file_->read_at(start_ + position_, out);
-    } catch (const OutOfResources&) {
-      failure_ = std::current_exception();
-      return 0;
-    } catch (const Error& error) {
-      failure_ = std::make_exception_ptr(RowError("{}", error.what()));
+    } catch (const std::exception& error) {
+      failure_ = blame(error);
       return 0;
     }
   } else {

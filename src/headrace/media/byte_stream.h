@@ -9,6 +9,7 @@
 #include <string>
 
 #include "headrace/base/file.h"
+#include "headrace/base/input_file.h"
 #include "headrace/base/media.h"
 
 namespace headrace {
@@ -16,7 +17,7 @@ namespace headrace {
 // The encoded bytes of one Media, wherever they are kept. They are all that a decoder can reach.
 class ByteStream {
  public:
-  // Throws RowError for a file that is missing or empty, and OutOfResources if the file is not at fault.
+  // Throws RowError for a file that is missing or empty, and OutOfResources or Unreachable if the file is not at fault.
   explicit ByteStream(const Media& media);
 
   [[nodiscard]] const std::string& name() const { return name_; }
@@ -33,9 +34,13 @@ class ByteStream {
   std::string peek(uint64_t offset, size_t count);
 
  private:
+  // What is thrown for the failure that is being handled.
+  [[nodiscard]] std::exception_ptr blame(const std::exception& error) const;
+
   std::string name_;
   std::shared_ptr<const std::string> memory_;
-  std::optional<File> file_;
+  std::unique_ptr<InputFile> file_;
+  bool at_url_ = false;
   uint64_t start_ = 0;
   uint64_t size_ = 0;
   uint64_t position_ = 0;

@@ -81,7 +81,8 @@ class Pump {
     if (stopping_) return false;
     if (!ids_.admit(row.id, options_.retry_errors, result_.stats)) return true;
     const auto fits = [&] {
-      return stopping_ || rows_ == 0 || (rows_ < max_rows() && bytes_ + bytes <= options_.max_bytes);
+      const int ahead = options_.rows_ahead ? options_.rows_ahead() : 0;
+      return stopping_ || rows_ == 0 || (rows_ < max_rows() + ahead && bytes_ + bytes <= options_.max_bytes);
     };
     while (options_.rows_wanted && !room_.wait_for(lock, kRoomInterval, fits)) continue;
     room_.wait(lock, fits);

@@ -26,6 +26,9 @@ struct PumpOptions {
   // If set, it replaces max_rows, and may change as the run goes. It is called often, in any thread, under a lock.
   std::function<int()> rows_wanted;
 
+  // Rows that the task takes on top of those, only to fetch their media: see read_ahead.h.
+  std::function<int()> rows_ahead;
+
   bool retry_errors = false;
   // Stops, having written nothing, if the first 32 rows all fail alike. A run that resumes or retries errors goes on
   // regardless, since only bad rows may be left.

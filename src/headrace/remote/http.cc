@@ -17,6 +17,7 @@ namespace {
 
 constexpr int kMostRedirects = 10;
 constexpr long kConnectSeconds = 15;
+constexpr size_t kMostRefusalBytes = 4096;
 
 using CurlString = std::unique_ptr<char, decltype(&curl_free)>;
 
@@ -41,7 +42,11 @@ size_t take_header(char* data, size_t /*one*/, size_t size, void* user) {
 size_t take_body(char* data, size_t /*one*/, size_t size, void* user) {
   Transfer& transfer = *static_cast<Transfer*>(user);
   try {
-    if (transfer.response.ok()) transfer.request->receive(transfer.response, {data, size});
+    if (transfer.response.ok()) {
+      transfer.request->receive(transfer.response, {data, size});
+    } else if (transfer.response.refusal.size() < kMostRefusalBytes) {
+      transfer.response.refusal.append(data, size);
+    }
     return size;
   } catch (...) {
     transfer.error = std::current_exception();
@@ -107,6 +112,7 @@ HttpClient::HttpClient(Options options) : options_(std::move(options)), curl_(cu
   curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_body);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, note_progress);
+  if (!options_.certificates.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, options_.certificates.c_str());
 }
 
 HttpResponse HttpClient::send(const HttpRequest& request) {
@@ -129,7 +135,9 @@ HttpResponse HttpClient::exchange(const std::string& url, const HttpRequest& req
   const auto add_header = [&](const std::string& line) {
     headers.reset(curl_slist_append(headers.release(), line.c_str()));
   };
-  add_header("Accept-Encoding: identity");
+  // A proxy may change this header, which would break a signature.
+  if (!request.signature) add_header("Accept-Encoding: identity");
+  for (const std::string& line : request.headers) add_header(line);
   if (request.offset > 0) add_header(fmt::format("Range: bytes={}-", request.offset));
   if (!options_.token.empty() && url_origin(url) == url_origin(options_.token_url)) {
     add_header("Authorization: Bearer " + options_.token);
@@ -139,6 +147,21 @@ HttpResponse HttpClient::exchange(const std::string& url, const HttpRequest& req
   CURL* curl = curl_.get();
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, request.receive ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
+  curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request.method.empty() ? nullptr : request.method.c_str());
+  curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, request.keep_dots ? 1L : 0L);
+  if (request.body) {
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body->size()));
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.body->empty() ? "" : request.body->begin());
+  } else if (request.signature) {
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, nullptr);  // or the last body's hash would be signed
+    curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
+    if (!request.receive) curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+  }
+  if (const std::optional<S3Signature>& signature = request.signature) {
+    curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", signature->region).c_str());
+    curl_easy_setopt(curl, CURLOPT_USERNAME, signature->key.c_str());
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, signature->secret.c_str());
+  }
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);

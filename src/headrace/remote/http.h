@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace headrace {
 
@@ -14,6 +15,7 @@ struct HttpResponse {
   int status = 0;
   std::map<std::string, std::string, std::less<>> headers;  // by name, in lower case
   std::string failure;                                      // why the exchange broke off; empty if it did not
+  std::string refusal;                                      // the start of a body that came with a failing status
 
   // Empty if absent.
   [[nodiscard]] std::string_view header(std::string_view name) const;
@@ -23,6 +25,13 @@ struct HttpResponse {
   [[nodiscard]] bool transient() const { return !failure.empty() || status == 408 || status == 429 || status >= 500; }
   // "HTTP 503", or the failure.
   [[nodiscard]] std::string describe() const;
+};
+
+// For AWS's signature version 4.
+struct S3Signature {
+  std::string region;
+  std::string key;
+  std::string secret;
 };
 
 struct HttpRequest {
@@ -36,6 +45,13 @@ struct HttpRequest {
   // about once a second or more often.
   std::function<void(const std::string&)> before_asking;
   std::function<void()> while_waiting;
+
+  // These go along with any redirect that is followed. A client that has signed one request must sign all.
+  std::string method;  // in place of GET
+  std::optional<std::string_view> body;
+  std::vector<std::string> headers;
+  std::optional<S3Signature> signature;
+  bool keep_dots = false;  // in the path, as parts of a name
 };
 
 // One request at a time, over a kept connection.
@@ -45,6 +61,7 @@ class HttpClient {
     std::string token;
     std::string token_url;  // the token goes only to this scheme, host and port, wherever redirects lead
     int stall_seconds = 30;
+    std::string certificates;  // a bundle, in place of the system's
   };
 
   explicit HttpClient(Options options);

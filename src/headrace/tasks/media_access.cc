@@ -9,6 +9,7 @@
 #include "headrace/base/error.h"
 #include "headrace/base/socket.h"
 #include "headrace/base/system.h"
+#include "headrace/base/url.h"
 #include "headrace/remote/http.h"
 
 namespace headrace {
@@ -135,6 +136,10 @@ Media resolve_media(std::string_view url, const MediaAccess& access) {
   if (url.find('\0') != std::string_view::npos) throw RowError("the URL has a null character.");
   if (is_web_url(url)) return fetch(std::string(url), access);
   const bool file_url = has_scheme(url, "file://");
+  if (access.any_local && is_url(access.relative_to.native())) {
+    const std::string place = locate(access.relative_to, std::string(url), {});
+    return {.bytes = FileRange{.path = place}, .name = place};
+  }
   if (access.any_local && (file_url || (!url.empty() && url.find("://") == std::string_view::npos))) {
     const fs::path path = file_url ? path_of(url) : access.relative_to / url;
     return {.bytes = FileRange{.path = path}, .name = path.string()};

@@ -18,7 +18,8 @@ namespace headrace {
 struct MediaAccess {
   std::optional<std::filesystem::path> local_root;  // file:// URLs may lead to regular files under it
 
-  // For a user's own files: any file:// URL or plain path, which may be relative to the folder `relative_to`.
+  // For a user's own files: any file:// URL or plain path, which may be relative to the folder `relative_to`. If that
+  // is in a bucket, only the files of that bucket.
   bool any_local = false;
   std::filesystem::path relative_to;
 

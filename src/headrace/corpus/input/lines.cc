@@ -3,13 +3,19 @@
 #include <algorithm>
 #include <utility>
 
+#include "headrace/base/input_file.h"
+
 namespace headrace {
 
-Lines::Lines(const fs::path& path, size_t most_bytes)
-    : Lines(std::make_shared<const File>(path, File::Mode::read), most_bytes) {}
+Lines::Lines(const fs::path& path, size_t most_bytes) : most_bytes_(most_bytes) {
+  const auto file = std::make_shared<InputFile>(path);
+  read_at_ = std::bind_front(&InputFile::read_at, file);
+  size_ = file->size();
+}
 
-Lines::Lines(std::shared_ptr<const File> file, size_t most_bytes)
-    : file_(std::move(file)), most_bytes_(most_bytes), size_(file_->size()) {}
+Lines::Lines(std::shared_ptr<const File> file, size_t most_bytes) : most_bytes_(most_bytes), size_(file->size()) {
+  read_at_ = std::bind_front(&File::read_at, std::move(file));
+}
 
 std::optional<std::string_view> Lines::next() {
   line_.clear();
@@ -31,7 +37,7 @@ std::optional<std::string_view> Lines::next() {
 bool Lines::refill() {
   constexpr uint64_t kBufferBytes = 64 << 10;
   buffer_.resize(std::min(kBufferBytes, size_ - offset_));
-  file_->read_at(offset_, std::as_writable_bytes(std::span(buffer_)));
+  read_at_(offset_, std::as_writable_bytes(std::span(buffer_)));
   offset_ += buffer_.size();
   unread_ = buffer_;
   return !unread_.empty();

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -14,7 +16,7 @@ namespace headrace {
 class Lines {
  public:
   // Of a line longer than `most_bytes`, one byte more than that is given.
-  Lines(const fs::path& path, size_t most_bytes);
+  Lines(const fs::path& path, size_t most_bytes);  // or a URL
   Lines(std::shared_ptr<const File> file, size_t most_bytes);
 
   // Valid until the next call.
@@ -26,9 +28,9 @@ class Lines {
  private:
   bool refill();
 
-  std::shared_ptr<const File> file_;
+  std::function<void(uint64_t offset, std::span<std::byte> out)> read_at_;
   size_t most_bytes_;
-  uint64_t size_;
+  uint64_t size_ = 0;
   uint64_t offset_ = 0;
   std::string buffer_;
   std::string_view unread_;

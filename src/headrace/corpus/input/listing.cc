@@ -5,8 +5,11 @@
 
 #include "headrace/base/error.h"
 #include "headrace/base/file.h"
+#include "headrace/base/file_system.h"
+#include "headrace/base/url.h"
+#include "headrace/corpus/buckets/s3.h"
 #include "headrace/corpus/input/braces.h"
-#include "headrace/corpus/input/walk.h"
+#include "headrace/corpus/input/tree.h"
 
 namespace headrace {
 namespace {
@@ -17,6 +20,10 @@ bool is_there(const fs::path& path) {
 }
 
 bool is_folder(const fs::path& path) {
+  if (is_url(path.native())) {
+    const std::string url = plain_name(path.native());
+    return open_file_system(url)->find(url).value_or(FileEntry()).folder;
+  }
   std::error_code ignored;
   return fs::is_directory(path, ignored);
 }
@@ -33,9 +40,11 @@ bool has_media_beside(std::string_view transcript, const std::vector<std::string
 class Lister {
  public:
   Lister(const fs::path& base, MediaKind media)
-      : base_(std::make_shared<const fs::path>(fs::canonical(base.empty() ? "." : base))), media_(media) {}
+      : tree_(is_url(base.native()) ? bucket_tree(plain_name(base.native())) : disk_tree(base)),
+        base_(std::make_shared<const fs::path>(tree_->base())),
+        media_(media) {}
 
-  [[nodiscard]] const fs::path& base() const { return *base_; }
+  [[nodiscard]] Tree& tree() { return *tree_; }
 
   // The user chose this file, or its extension, so it is tried whatever it is called.
   void add_named(std::string name, bool alone = false) {
@@ -56,7 +65,7 @@ class Lister {
   void add_folder(const std::string& name) {
     if (was_walked(name)) return;
     walked_.insert(name);
-    walk_folder(*base_, name, walk_);
+    tree_->walk(name, walk_);
   }
 
   Listing finish() && {
@@ -82,6 +91,7 @@ class Lister {
                          (!was_walked(file) || transcribed.contains(std::string(without_extension(file))));
       listing_.entries.push_back({.base = base_, .name = std::move(file), .kind = kind, .may_have_transcript = maybe});
     }
+    for (Entry& entry : listing_.entries) entry.listed_size = tree_->size(entry.name);
     std::ranges::sort(walk_.unreadable_folders);
     for (std::string& folder : walk_.unreadable_folders) {
       if (folder.empty()) throw UsageError("cannot list {}. Check its permissions", base_->string());
@@ -106,6 +116,7 @@ class Lister {
     return true;
   }
 
+  std::unique_ptr<Tree> tree_;
   std::shared_ptr<const fs::path> base_;
   MediaKind media_;
   Listing listing_;
@@ -115,8 +126,10 @@ class Lister {
 
 // The length of the leading folders that are meant as they are written. A real folder may be called "[2024] talks".
 size_t fixed_prefix(const std::string& pattern) {
-  size_t length = 0;
-  for (size_t slash = pattern.find('/'); slash != std::string::npos; slash = pattern.find('/', length)) {
+  // A bucket is asked only about folders that may be patterns.
+  const bool url = is_url(pattern);
+  size_t length = url ? pattern.rfind('/', pattern.find_first_of("*?[{", bucket_of(pattern).size())) + 1 : 0;
+  for (size_t slash = pattern.find('/', length); slash != std::string::npos; slash = pattern.find('/', length)) {
     if (!is_folder(pattern.substr(0, slash + 1))) break;
     length = slash + 1;
   }
@@ -128,15 +141,17 @@ Listing list_pattern(const std::string& pattern, MediaKind media) {
   Lister lister(pattern.substr(0, prefix), media);
   std::vector<std::string> missing;
   bool matched = false;
-  for (const std::string& choice : expand_braces(std::string_view(pattern).substr(prefix))) {
+  const std::vector<std::string> choices = expand_braces(std::string_view(pattern).substr(prefix));
+  lister.tree().expect(choices);
+  for (const std::string& choice : choices) {
     const bool literal = !has_wildcard(choice);
     const std::string_view extension = std::string_view(choice).substr(without_extension(choice).size());
     const bool extension_chosen = !extension.empty() && !has_wildcard(extension);
-    const std::vector<std::string> matches = match_wildcards(lister.base(), choice);
+    const std::vector<std::string> matches = lister.tree().match(choice);
     if (literal && matches.empty()) missing.push_back(pattern.substr(0, prefix) + choice);
     matched |= !matches.empty();
     for (const std::string& name : matches) {
-      if (is_folder(lister.base() / name)) {
+      if (lister.tree().is_folder(name)) {
         lister.add_folder(name);
       } else if (literal || extension_chosen) {
         lister.add_named(name);
@@ -154,9 +169,32 @@ Listing list_pattern(const std::string& pattern, MediaKind media) {
   return std::move(lister).finish();
 }
 
+Listing list_url(const std::string& url, MediaKind media) {
+  use_buckets();
+  const std::optional<FileEntry> found = open_file_system(url)->find(url);
+  if (!found && url.find_first_of("*?[{", bucket_of(url).size()) == std::string::npos) {
+    throw UsageError("{} does not exist", url);
+  }
+  if (!found) return list_pattern(url, media);
+  if (found->folder) {
+    Lister lister(url, media);
+    lister.add_folder("");
+    return std::move(lister).finish();
+  }
+  Lister lister(url.substr(0, url.rfind('/') + 1), media);
+  lister.add_named(std::string(base_name(url)), true);
+  Listing listing = std::move(lister).finish();
+  listing.entries[0].listed_size = found->size;
+  return listing;
+}
+
 }  // namespace
 
-Listing list_input(const std::string& input, MediaKind media) {
+fs::path Entry::path() const { return is_url(name) ? fs::path(name) : *base / name; }
+
+Listing list_input(const std::string& argument, MediaKind media) {
+  const std::string input = plain_name(argument);
+  if (is_url(input)) return list_url(input, media);
   if (input.empty()) throw UsageError("an input is an empty string. Give a file, a folder or a pattern");
   if (is_folder(input)) {
     Lister lister(input, media);
@@ -171,7 +209,6 @@ Listing list_input(const std::string& input, MediaKind media) {
     lister.add_named(std::string(base_name(input)), true);
     return std::move(lister).finish();
   }
-  if (input.find("://") != std::string::npos) throw UsageError("{} is not a local file. Download it first", input);
   return list_pattern(input, media);
 }
 

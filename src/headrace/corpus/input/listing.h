@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,14 +13,19 @@ namespace headrace {
 
 // A file that holds one row or many.
 struct Entry {
-  std::shared_ptr<const std::filesystem::path> base;  // canonical
+  std::shared_ptr<const std::filesystem::path> base;  // canonical, or a URL
   std::string name;                                   // relative to the base; ids are made from it
   FileKind kind = FileKind::media;                    // `other` is a folder that could not be listed
   bool named = false;                                 // by the user, wholly or by its extension
   bool alone = false;                                 // it is a whole input by itself
   bool may_have_transcript = true;  // a folder's listing can rule it out, which saves a network disk two requests
+  uint64_t listed_size = 0;         // only in a bucket, where asking again would take a request
 
-  [[nodiscard]] std::filesystem::path path() const { return *base / name; }
+  // A path or a URL.
+  [[nodiscard]] std::filesystem::path path() const;
+  [[nodiscard]] std::optional<uint64_t> known_size() const {
+    return listed_size > 0 ? std::optional(listed_size) : std::nullopt;
+  }
 };
 
 struct Listing {
@@ -29,7 +35,8 @@ struct Listing {
   std::string unnamed_manifest;  // one that was skipped, for a hint
 };
 
-// What one argument stands for, in a fixed order. Throws UsageError if it names something that is not there.
-Listing list_input(const std::string& input, MediaKind media = MediaKind::speech);
+// What one argument, a path or a URL, stands for, in a fixed order. Throws UsageError if it names something that is not
+// there.
+Listing list_input(const std::string& argument, MediaKind media = MediaKind::speech);
 
 }  // namespace headrace

@@ -2,22 +2,39 @@
 
 #include "headrace/base/error.h"
 #include "headrace/base/file.h"
+#include "headrace/base/file_system.h"
 #include "headrace/base/resources.h"
+#include "headrace/base/url.h"
 
 namespace headrace {
 namespace {
 
+// Without the right to list, a bucket refuses a file that it lacks. If the keys are wrong, the recording will show it.
+std::optional<std::string> fetch_transcript(const std::string& url) {
+  try {
+    return open_file_system(url)->read(url, 0, kMostTextBytes + 1);
+  } catch (const UsageError&) {
+    return std::nullopt;
+  }
+}
+
 std::optional<std::string> transcript_beside(const fs::path& recording) {
   for (const std::string_view extension : {".txt", ".TXT"}) {
     const fs::path path = fmt::format("{}{}", without_extension(recording.native()), extension);
-    std::error_code absent;
-    const uint64_t size = fs::file_size(path, absent);
-    if (absent || path == recording) continue;
-    if (size > kMostTextBytes) {
-      throw Error("{} is larger than {} MiB, so it is no transcript. Move it away", path.string(),
-                  kMostTextBytes >> 20);
+    if (path == recording) continue;
+    std::optional<std::string> fetched;
+    if (is_url(path.native())) {
+      fetched = fetch_transcript(path);
+      if (!fetched) continue;
     }
-    return read_file(path);
+    std::error_code absent;
+    const uint64_t size = fetched ? fetched->size() : fs::file_size(path, absent);
+    if (absent) continue;
+    if (size > kMostTextBytes) {
+      throw RowError("{} is larger than {} MiB, so it is no transcript. Move it away", path.string(),
+                     kMostTextBytes >> 20);
+    }
+    return fetched ? std::move(*fetched) : read_file(path);
   }
   return std::nullopt;
 }
@@ -34,6 +51,10 @@ FoundRow row_of(const Entry& entry) {
             .origin = path.string(),
             .place = path.string()};
   } catch (const OutOfResources&) {
+    throw;
+  } catch (const Unreachable&) {
+    throw;
+  } catch (const Cancelled&) {
     throw;
   } catch (const Error& error) {
     return failed_row(entry.name, error.what());

@@ -7,6 +7,7 @@
 
 #include "headrace/base/ascii.h"
 #include "headrace/base/error.h"
+#include "headrace/base/url.h"
 #include "headrace/corpus/input/json_fields.h"
 #include "headrace/corpus/input/lines.h"
 
@@ -90,7 +91,7 @@ class ManifestReader final : public RowReader {
       throw RowError("it has no {}", options_.media_column.empty() ? usual : options_.media_column);
     }
     if (written->find('\0') != std::string::npos) throw RowError("its path holds a NUL character");
-    const fs::path path = folder_ / *written;
+    const fs::path path = locate(folder_, *written, options_.media_from);
     FoundRow found{.row = {.id = *written, .media = {.bytes = FileRange{.path = path}, .name = *written}},
                    .origin = path.lexically_normal().string()};
     if (options_.kind == MediaKind::speech) {
@@ -121,7 +122,7 @@ class ManifestReader final : public RowReader {
   }
 
   std::string name_;
-  fs::path folder_;
+  std::string folder_;
   SourceOptions options_;
   MediaNames names_;
   Lines lines_;

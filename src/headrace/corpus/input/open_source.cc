@@ -12,8 +12,8 @@
 #include "headrace/base/log.h"
 #include "headrace/corpus/input/ids.h"
 #include "headrace/corpus/input/json_fields.h"
-#include "headrace/corpus/input/loose_file.h"
 #include "headrace/corpus/input/manifest.h"
+#include "headrace/corpus/input/open_ahead.h"
 #include "headrace/corpus/input/plan.h"
 #include "headrace/corpus/input/roots.h"
 #include "headrace/corpus/input/stale_errors.h"
@@ -26,6 +26,7 @@ namespace {
 constexpr int64_t kUnknown = -1;
 
 double size_of(const Entry& entry) {
+  if (entry.listed_size > 0) return static_cast<double>(entry.listed_size);
   std::error_code error;
   const uint64_t size = fs::file_size(entry.path(), error);
   return error ? 0 : static_cast<double>(size);
@@ -115,6 +116,12 @@ class LocalCorpus final : public Corpus {
     return !owners_.empty() && owners_.at(tar.name) != options_.rank;
   }
 
+  bool may_run(const Entry& entry) {
+    if (entry.kind == FileKind::tar) return !belongs_to_another(entry);
+    const std::string id = escape_invalid_utf8(entry.name);
+    return shard_of(id, options_.world) == options_.rank && ids_.claim(id, {}).state < IdSet::State::succeeded;
+  }
+
   bool open_next() {
     while (!reader_ && opened_ < plan_.entries.size() && rows_left_ > 0) {
       const Entry& entry = plan_.entries[opened_++];
@@ -124,7 +131,7 @@ class LocalCorpus final : public Corpus {
       } else if (entry.kind == FileKind::parquet) {
         reader_ = read_table(entry, options_);
       } else if (entry.kind != FileKind::tar) {
-        reader_ = read_loose_file(entry);
+        reader_ = ahead_.open(opened_ - 1).reader;
       } else if (!belongs_to_another(entry)) {
         start_tar(entry);
       } else if (options_.limit) {
@@ -135,7 +142,7 @@ class LocalCorpus final : public Corpus {
   }
 
   void start_tar(const Entry& entry) {
-    OpenTar tar = open_tar(entry, options_);
+    OpenTar tar = ahead_.open(opened_ - 1);
     reader_ = std::move(tar.reader);
     skipped_ += tar.skipped;
     tar_rows_ += static_cast<double>(tar.rows);
@@ -217,6 +224,8 @@ class LocalCorpus final : public Corpus {
   double tar_bytes_unread_ = 0;
   std::atomic<int64_t> estimate_ = kUnknown;
   std::atomic<int64_t> skipped_;
+
+  OpenAhead ahead_{plan_.entries, options_, [this](const Entry& entry) { return may_run(entry); }};
 };
 
 }  // namespace

@@ -17,6 +17,8 @@
 
 #include "headrace/base/error.h"
 #include "headrace/base/resources.h"
+#include "headrace/base/url.h"
+#include "headrace/corpus/buckets/arrow_file.h"
 #include "headrace/corpus/output/cell.h"
 
 namespace headrace {
@@ -103,7 +105,8 @@ struct ParquetRows::State {
   std::deque<std::string> spelled;
 };
 
-ParquetRows::ParquetRows(const std::filesystem::path& path) : state_(std::make_unique<State>()) {
+ParquetRows::ParquetRows(const std::filesystem::path& path, std::optional<uint64_t> size)
+    : state_(std::make_unique<State>()) {
   // By default Arrow reads whole row groups ahead, which may be the whole file.
   parquet::ReaderProperties reading;
   reading.enable_buffered_stream();
@@ -112,11 +115,18 @@ ParquetRows::ParquetRows(const std::filesystem::path& path) : state_(std::make_u
   batching.set_pre_buffer(false);
   batching.set_batch_size(kBatchRows);
 
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) throw RowError("it is not a file");
   parquet::arrow::FileReaderBuilder builder;
   state_->path = path;
-  state_->check(builder.OpenFile(path.string(), false, reading));
+  if (is_url(path.native())) {
+    try {
+      state_->check(builder.Open(arrow_file(std::make_unique<InputFile>(path, size)), reading));
+    } catch (const MissingFile&) {
+      throw RowError("it is not a file");
+    }
+  } else {
+    if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) throw RowError("it is not a file");
+    state_->check(builder.OpenFile(path.string(), false, reading));
+  }
   state_->file = state_->unwrap(builder.properties(batching)->Build());
   state_->check(state_->file->GetSchema(&state_->schema));
   state_->columns = state_->schema->field_names();

@@ -26,7 +26,8 @@ class ParquetRows {
     other,
   };
 
-  explicit ParquetRows(const std::filesystem::path& path);
+  // It may be a URL, whose bucket's failures are no RowErrors.
+  explicit ParquetRows(const std::filesystem::path& path, std::optional<uint64_t> size = {});
   ~ParquetRows();
 
   [[nodiscard]] int64_t size() const;

@@ -3,11 +3,17 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 
+#include "headrace/base/background.h"
 #include "headrace/base/error.h"
 #include "headrace/base/file.h"
+#include "headrace/base/file_system.h"
+#include "headrace/base/input_file.h"
 #include "headrace/base/log.h"
 #include "headrace/base/resources.h"
+#include "headrace/base/url.h"
+#include "headrace/corpus/buckets/s3.h"
 #include "headrace/corpus/input/manifest.h"
 #include "headrace/corpus/input/table.h"
 #include "headrace/corpus/input/tar.h"
@@ -18,12 +24,20 @@ namespace {
 bool has_columns(const Entry& entry) { return entry.kind == FileKind::manifest || entry.kind == FileKind::parquet; }
 
 // A missing shard stays in the plan, as an error row, so that workers deal the others alike wherever they run.
-void report_missing(const Entry& inventory, const std::vector<Entry>& shards) {
+void report_missing(const Entry& inventory, std::vector<Entry>& shards) {
   constexpr size_t kMostNamed = 20;
   std::vector<std::string_view> missing;
+  std::vector<Entry*> at_urls;
+  for (Entry& shard : shards) {
+    if (is_url(shard.path().native())) at_urls.push_back(&shard);
+  }
+  for_each_at_once(at_urls.size(), [&](size_t at) {
+    const std::string url = at_urls[at]->path();
+    at_urls[at]->listed_size = open_file_system(url)->find(url).value_or(FileEntry()).size;
+  });
   std::error_code ignored;
   for (const Entry& shard : shards) {
-    if (!fs::exists(shard.path(), ignored)) missing.push_back(shard.name);
+    if (shard.listed_size == 0 && !fs::exists(shard.path(), ignored)) missing.push_back(shard.name);
   }
   if (missing.empty()) return;
   const std::string message = fmt::format(
@@ -34,24 +48,48 @@ void report_missing(const Entry& inventory, const std::vector<Entry>& shards) {
   log::warn("{}", message);
 }
 
+struct Look {
+  std::optional<std::vector<Entry>> shards;  // of an inventory
+  Survey survey;
+};
+
+// At the manifests and tables, several at a time if they are slow to reach.
+std::map<const Entry*, Look> look_at(const std::vector<Entry>& entries, const SourceOptions& options) {
+  std::map<const Entry*, Look> looks;
+  std::vector<const Entry*> tables;
+  for (const Entry& entry : entries) {
+    if (has_columns(entry)) looks.try_emplace(tables.emplace_back(&entry));
+  }
+  const auto look = [&](size_t at) {
+    const Entry& entry = *tables[at];
+    auto& [shards, survey] = looks.at(&entry);
+    if (entry.kind == FileKind::parquet && entry.named) shards = read_inventory(entry, options);
+    if (!shards) survey = (entry.kind == FileKind::manifest ? survey_manifest : survey_table)(entry, options);
+  };
+  if (tables.size() > 1 && disk_of(*tables[0]->base) != Disk::local) {
+    for_each_at_once(tables.size(), look);
+  } else {
+    for (size_t at = 0; at < tables.size(); ++at) look(at);
+  }
+  return looks;
+}
+
 // Replaces inventories by their shards, and drops the manifests and tables that are no corpus.
 void survey_entries(Listing& listing, const SourceOptions& options, Plan& plan, std::vector<std::string>& reasons) {
   std::vector<Entry> shards;
+  std::map<const Entry*, Look> looks = look_at(listing.entries, options);
   std::erase_if(listing.entries, [&](const Entry& entry) {
     if (!has_columns(entry)) {
       plan.rows_outside_tars += entry.kind == FileKind::tar ? 0 : 1;
       return false;
     }
     plan.other_places.push_back(entry.name);
-    if (entry.kind == FileKind::parquet && entry.named) {
-      if (const std::optional<std::vector<Entry>> listed = read_inventory(entry)) {
-        report_missing(entry, *listed);
-        shards.insert(shards.end(), listed->begin(), listed->end());
-        return true;
-      }
+    auto& [listed, survey] = looks.at(&entry);
+    if (listed) {
+      report_missing(entry, *listed);
+      shards.insert(shards.end(), listed->begin(), listed->end());
+      return true;
     }
-    const Survey survey =
-        entry.kind == FileKind::manifest ? survey_manifest(entry, options) : survey_table(entry, options);
     if (survey.unusable.empty()) {
       plan.rows_outside_tars += survey.rows;
       if (survey.rows > 0) plan.other_places.pop_back();
@@ -117,10 +155,21 @@ void separate_names(std::vector<Entry>& entries) {
 
 }  // namespace
 
+void check_media_places(const SourceOptions& options) {
+  use_buckets();
+  for (const std::string& place : options.media_from) {
+    const std::string name = plain_name(place);
+    if (is_url(name) ? !open_file_system(name)->find(name) : !fs::is_directory(name)) {
+      throw UsageError("--media-from names {}, which is no folder", place);
+    }
+  }
+}
+
 Plan plan_inputs(const std::vector<std::string>& inputs, const SourceOptions& options) {
   if (inputs.empty()) throw UsageError("there is no input. Give a file, a folder or a pattern");
   Plan plan;
   try {
+    check_media_places(options);
     for (const std::string& input : inputs) add_input(input, options, plan);
   } catch (const OutOfResources&) {
     throw;

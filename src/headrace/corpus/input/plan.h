@@ -17,6 +17,9 @@ struct Plan {
   int64_t skipped = 0;
 };
 
+// Throws UsageError unless each of `media_from` can be reached.
+void check_media_places(const SourceOptions& options);
+
 // Throws UsageError for an input that is missing or empty, and for two that would share ids.
 Plan plan_inputs(const std::vector<std::string>& inputs, const SourceOptions& options);
 

@@ -7,6 +7,7 @@
 #include "headrace/base/ascii.h"
 #include "headrace/base/error.h"
 #include "headrace/base/file.h"
+#include "headrace/base/url.h"
 #include "headrace/corpus/input/parquet_rows.h"
 
 namespace headrace {
@@ -97,7 +98,7 @@ class TableReader final : public RowReader {
 
  private:
   void open() {
-    columns_ = find_columns(table_.emplace(entry_.path()), entry_, options_);
+    columns_ = find_columns(table_.emplace(entry_.path(), entry_.known_size()), entry_, options_);
     if (!columns_.media) throw RowError("it changed since the run began");
     std::vector<size_t> selected;
     for (size_t column = 0; column < table_->columns().size(); ++column) {
@@ -128,7 +129,12 @@ class TableReader final : public RowReader {
       found.lent = bytes;
       found.row.media.name = path ? fmt::format("{}/{}", found.place, base_name(*path)) : found.place;
     } else if (path) {
-      const fs::path file = entry_.path().parent_path() / *path;
+      fs::path file;
+      try {
+        file = locate(entry_.path().parent_path(), *path, options_.media_from);
+      } catch (const RowError& error) {
+        return fail(error.what());
+      }
       found.row.media = {.bytes = FileRange{.path = file}, .name = *path};
       found.origin = file.lexically_normal().string();
     } else {
@@ -158,11 +164,23 @@ class TableReader final : public RowReader {
   bool failed_ = false;
 };
 
+// Ids stay the same when a corpus moves together with its inventory.
+std::string shard_name(const fs::path& base, const std::string& folder, const SourceOptions& options) {
+  const fs::path written = fs::path(plain_name(folder)) / "audio.tar";
+  if (is_url(base.native()) || is_url(folder)) {
+    const std::string whole = locate(base, written, options.media_from);
+    return lies_within(whole, base.native()) ? whole.substr(base.native().size() + 1) : whole;
+  }
+  const fs::path tar = written.lexically_normal();
+  const fs::path relative = tar.lexically_relative(base);
+  return !relative.empty() && *relative.begin() != ".." ? relative : tar;
+}
+
 }  // namespace
 
 Survey survey_table(const Entry& entry, const SourceOptions& options) {
   try {
-    const ParquetRows table(entry.path());
+    const ParquetRows table(entry.path(), entry.known_size());
     if (!find_columns(table, entry, options).media) {
       const MediaNames names = names_of(options.kind);
       return {.unusable = fmt::format("{} has no column of {}. Its columns are: {}. Name one with {}",
@@ -178,10 +196,10 @@ std::unique_ptr<RowReader> read_table(const Entry& entry, const SourceOptions& o
   return std::make_unique<TableReader>(entry, options);
 }
 
-std::optional<std::vector<Entry>> read_inventory(const Entry& entry) {
+std::optional<std::vector<Entry>> read_inventory(const Entry& entry, const SourceOptions& options) {
   std::optional<ParquetRows> table;
   try {
-    table.emplace(entry.path());
+    table.emplace(entry.path(), entry.known_size());
   } catch (const RowError&) {
     return std::nullopt;
   }
@@ -196,11 +214,8 @@ std::optional<std::vector<Entry>> read_inventory(const Entry& entry) {
     for (int64_t number = 1; table->next(); ++number) {
       const std::optional<std::string> folder = text_of(table->cell(*column));
       if (!folder) throw RowError("the shard_dir of row {} is null or empty", number);
-      fs::path tar = (fs::path(*folder) / "audio.tar").lexically_normal();
-      // Ids stay the same when a corpus moves together with its inventory.
-      const fs::path relative = tar.lexically_relative(*base);
-      if (!relative.empty() && *relative.begin() != "..") tar = relative;
-      if (seen.insert(tar.native()).second) shards.push_back({.base = base, .name = tar, .kind = FileKind::tar});
+      const std::string tar = shard_name(*base, *folder, options);
+      if (seen.insert(tar).second) shards.push_back({.base = base, .name = tar, .kind = FileKind::tar});
     }
   } catch (const RowError& error) {
     throw UsageError("cannot read the inventory {}: {}", entry.path().string(), error.what());

@@ -19,6 +19,6 @@ std::unique_ptr<RowReader> read_table(const Entry& entry, const SourceOptions& o
 
 // The tar in each folder of the `shard_dir` column, once each, whether or not it is there. Nothing if the file is not
 // an inventory.
-std::optional<std::vector<Entry>> read_inventory(const Entry& entry);
+std::optional<std::vector<Entry>> read_inventory(const Entry& entry, const SourceOptions& options);
 
 }  // namespace headrace

@@ -75,7 +75,7 @@ Index index_tar(const Entry& entry, const SourceOptions& options) {
   Index index;
   JsonFieldParser parser;
   bool warned = false;
-  TarStream stream(entry.path());
+  TarStream stream(entry.path(), entry.known_size());
   for (int64_t ordinal = 0; std::optional<TarHeader> header = stream.next(); ++ordinal) {
     const MemberRole role = role_of(header->name, options.kind);
     if (role == MemberRole::none) {
@@ -204,7 +204,7 @@ class TarReader final : public RowReader {
 }  // namespace
 
 bool tar_has_rows(const Entry& entry, MediaKind media) {
-  TarStream stream(entry.path());
+  TarStream stream(entry.path(), entry.known_size());
   while (const std::optional<TarHeader> header = stream.next()) {
     if (role_of(header->name, media) == MemberRole::media) return true;
   }

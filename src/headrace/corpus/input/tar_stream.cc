@@ -3,11 +3,15 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include <algorithm>
+#include <exception>
 #include <new>
 #include <utility>
 
 #include "headrace/base/error.h"
+#include "headrace/base/input_file.h"
 #include "headrace/base/resources.h"
+#include "headrace/base/url.h"
 
 namespace headrace {
 namespace {
@@ -21,9 +25,49 @@ std::string member_name(const char* in_locale, const char* in_utf8) {
 
 }  // namespace
 
+// libarchive's callbacks for a URL.
+struct TarStream::Fetcher {
+  Fetcher(const std::filesystem::path& url, std::optional<uint64_t> size) : file(url, size) {}
+
+  static la_ssize_t read(archive* /*handle*/, void* self, const void** bytes) {
+    constexpr uint64_t kBufferBytes = 64 << 10;
+    Fetcher& fetcher = *static_cast<Fetcher*>(self);
+    try {
+      fetcher.buffer.resize(std::min(kBufferBytes, fetcher.file.size() - fetcher.position));
+      fetcher.file.read_at(fetcher.position, std::as_writable_bytes(std::span(fetcher.buffer)));
+    } catch (const MissingFile&) {
+      return ARCHIVE_FATAL;
+    } catch (...) {
+      fetcher.failure = std::current_exception();
+      return ARCHIVE_FATAL;
+    }
+    fetcher.position += fetcher.buffer.size();
+    *bytes = fetcher.buffer.data();
+    return std::ssize(fetcher.buffer);
+  }
+
+  static la_int64_t skip(archive* /*handle*/, void* self, la_int64_t count) {
+    Fetcher& fetcher = *static_cast<Fetcher*>(self);
+    const uint64_t skipped = std::min<uint64_t>(count, fetcher.file.size() - fetcher.position);
+    fetcher.position += skipped;
+    return static_cast<la_int64_t>(skipped);
+  }
+
+  InputFile file;
+  uint64_t position = 0;
+  std::string buffer;
+  std::exception_ptr failure;
+};
+
+TarStream::~TarStream() = default;
+
+void TarStream::check_fetcher() const {
+  if (fetcher_ && fetcher_->failure) std::rethrow_exception(fetcher_->failure);
+}
+
 void TarStream::Free::operator()(archive* handle) const { archive_read_free(handle); }
 
-TarStream::TarStream(const std::filesystem::path& path) : archive_(archive_read_new()) {
+TarStream::TarStream(const std::filesystem::path& path, std::optional<uint64_t> size) : archive_(archive_read_new()) {
   constexpr size_t kBlockBytes = 16 << 10;  // each header of a plain tar costs one read of this size
   archive* handle = archive_.get();
   if (handle == nullptr) throw std::bad_alloc();
@@ -37,12 +81,22 @@ TarStream::TarStream(const std::filesystem::path& path) : archive_(archive_read_
   archive_read_set_format_option(handle, "tar", "read_concatenated_archives", "1");
 
   std::error_code error;
-  file_size_ = std::filesystem::file_size(path, error);
+  try {
+    if (is_url(path.native())) fetcher_ = std::make_unique<Fetcher>(path, size);
+    file_size_ = fetcher_ ? fetcher_->file.size() : std::filesystem::file_size(path, error);
+  } catch (const MissingFile&) {
+    error = std::make_error_code(std::errc::no_such_file_or_directory);
+  }
+  check_resources(error, path);
+  const auto open = [&] {
+    if (!fetcher_) return archive_read_open_filename(handle, path.c_str(), kBlockBytes);
+    return archive_read_open2(handle, fetcher_.get(), nullptr, Fetcher::read, Fetcher::skip, nullptr);
+  };
   if (error) {
     stop(fmt::format("cannot be read: {}", error.message()));
   } else if (file_size_ == 0) {
     stop("is empty (0 bytes)");
-  } else if (archive_read_open_filename(handle, path.c_str(), kBlockBytes) != ARCHIVE_OK) {
+  } else if (open() != ARCHIVE_OK) {
     check_resources({archive_errno(handle), std::generic_category()}, path);
     const char* reason = archive_error_string(handle);
     stop(fmt::format("cannot be read as a tar: {}", reason != nullptr ? reason : "it is cut or damaged"));
@@ -54,6 +108,7 @@ std::optional<TarHeader> TarStream::next() {
   while (skip()) {
     archive_entry* entry = nullptr;
     const int status = archive_read_next_header(handle, &entry);
+    check_fetcher();
     const int64_t position = archive_filter_bytes(handle, 0);
     if (status == ARCHIVE_EOF) {
       // A whole tar ends with blocks of zeros.
@@ -102,6 +157,7 @@ void TarStream::stop_in_member() {
 }
 
 void TarStream::stop(std::string damage) {
+  check_fetcher();
   ended_ = true;
   damage_ = damage_.empty() ? std::move(damage) : fmt::format("{}; it also {}", damage_, damage);
 }

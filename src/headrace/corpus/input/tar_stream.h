@@ -21,7 +21,9 @@ struct TarHeader {
 // One pass over a tar, compressed or not. Folders are left out.
 class TarStream {
  public:
-  explicit TarStream(const std::filesystem::path& path);
+  // A URL is read in large blocks. If its bucket fails, any call here may throw: that is no damage.
+  explicit TarStream(const std::filesystem::path& path, std::optional<uint64_t> size = {});
+  ~TarStream();
 
   // Nothing at the end, or where damage ends the tar early.
   std::optional<TarHeader> next();
@@ -38,10 +40,14 @@ class TarStream {
     void operator()(archive* handle) const;
   };
 
+  struct Fetcher;
+
+  void check_fetcher() const;
   [[nodiscard]] std::string whereabouts() const;
   void stop(std::string damage);
   void stop_in_member();
 
+  std::unique_ptr<Fetcher> fetcher_;
   std::unique_ptr<archive, Free> archive_;
   uint64_t file_size_ = 0;
   TarHeader current_;

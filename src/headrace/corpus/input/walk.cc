@@ -11,6 +11,7 @@
 #include "headrace/base/file.h"
 #include "headrace/base/resources.h"
 #include "headrace/corpus/input/names.h"
+#include "headrace/corpus/input/tree.h"
 
 namespace headrace {
 namespace {
@@ -44,11 +45,30 @@ bool is_output_folder(const fs::path& folder) {
   return fs::exists(folder / "__headrace", ignored) || fs::exists(folder / "__saturate", ignored);
 }
 
-bool is_output(std::string_view name) {
-  return is_clutter(name) || (name.starts_with("part-") && name.ends_with(".parquet"));
-}
+class DiskTree final : public Tree {
+ public:
+  explicit DiskTree(const fs::path& folder) : base_(fs::canonical(folder.empty() ? "." : folder)) {}
+
+  [[nodiscard]] const fs::path& base() const override { return base_; }
+  void walk(const std::string& folder, Walk& walk) override { walk_folder(base_, folder, walk); }
+  std::vector<std::string> match(const std::string& pattern) override { return match_wildcards(base_, pattern); }
+
+  [[nodiscard]] bool is_folder(const std::string& name) const override {
+    std::error_code ignored;
+    return fs::is_directory(base_ / name, ignored);
+  }
+
+ private:
+  fs::path base_;
+};
 
 }  // namespace
+
+std::unique_ptr<Tree> disk_tree(const fs::path& folder) { return std::make_unique<DiskTree>(folder); }
+
+bool is_output_name(std::string_view name) {
+  return is_clutter(name) || (name.starts_with("part-") && name.ends_with(".parquet"));
+}
 
 void walk_folder(const fs::path& base, const std::string& folder, Walk& walk) {
   std::error_code ignored;
@@ -71,7 +91,7 @@ void walk_folder(const fs::path& base, const std::string& folder, Walk& walk) {
 
     const bool holds_output = is_output_folder(real);
     const bool listed = for_each_child(real, [&](const fs::directory_entry& child, std::string_view name) {
-      if (holds_output && is_output(name)) return;
+      if (holds_output && is_output_name(name)) return;
       if (is_clutter(name)) {
         ++walk.clutter;
       } else if (!child.is_directory(ignored)) {
@@ -107,7 +127,7 @@ std::vector<std::string> match_wildcards(const fs::path& base, std::string_view 
       } else if (has_wildcard(part.native())) {
         const bool holds_output = is_output_folder(base / folder);
         for_each_child_or_throw(base / folder, [&](const fs::directory_entry&, std::string_view name) {
-          if (is_clutter(name) || (holds_output && is_output(name))) return;
+          if (is_clutter(name) || (holds_output && is_output_name(name))) return;
           if (fnmatch(part.c_str(), std::string(name).c_str(), 0) == 0) next.insert(join(folder, name));
         });
       }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 // Paths here are relative to `base`. They are strings because a parsed path takes several times the memory.
@@ -18,6 +19,9 @@ struct Walk {
 // Adds every file under `folder`, in no order. Links are followed, but no folder is entered twice. A job's own
 // output is left out, and is not counted, so that a resumed run sees the input of the first.
 void walk_folder(const std::filesystem::path& base, const std::string& folder, Walk& walk);
+
+// Whether a job's output folder has a file or folder of this name for its own.
+bool is_output_name(std::string_view name);
 
 bool has_wildcard(std::string_view pattern);
 

@@ -80,24 +80,25 @@ std::unique_ptr<RowWriter> make_writer(const Store& store, const ExportTarget& t
 class Exporter {
  public:
   Exporter(const OutputReader& reader, const ExportTarget& target, std::unique_ptr<RowWriter> writer)
-      : table_(target.holds_every_row()),
+      : target_(target),
         writer_(std::move(writer)),
         counts_{.unreadable_parts = std::ssize(reader.unreadable_parts())} {}
 
   void write(const arrow::RecordBatch& rows, const arrow::Array& errors) {
     writer_->write(rows);
     const int64_t successes = errors.null_count();
-    counts_.rows += table_ ? rows.num_rows() : successes;
+    counts_.rows += target_.holds_every_row() ? rows.num_rows() : successes;
     counts_.failed_rows += rows.num_rows() - successes;
   }
 
   ExportCounts commit() {
     writer_->commit();
+    deliver_export(target_);
     return counts_;
   }
 
  private:
-  bool table_;
+  const ExportTarget& target_;
   std::unique_ptr<RowWriter> writer_;
   ExportCounts counts_;
 };

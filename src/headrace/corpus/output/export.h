@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "headrace/base/temporary_folder.h"
 #include "headrace/corpus/output/input_log.h"
 
 namespace headrace {
@@ -25,6 +27,9 @@ struct ExportTarget {
   std::vector<std::string> added_columns;
   char delimiter = ',';  // of csv
   bool byte_order_mark = false;
+  // For a bucket or a FUSE mount, `path` lies in this local folder, whose files deliver_export() copies to that one.
+  std::shared_ptr<const TemporaryFolder> stage;
+  std::string final_folder;
 
   [[nodiscard]] bool holds_every_row() const { return is_table(format) || !added_columns.empty(); }
   [[nodiscard]] bool holds_one_row() const { return !holds_every_row() && !is_folder; }
@@ -42,6 +47,9 @@ struct ExportCounts {
 // replace or disturb the files of an output folder. Leaves nothing behind.
 ExportTarget check_export(const std::string& folder, const std::filesystem::path& destination,
                           std::string_view format = {}, std::vector<std::string> added_columns = {});
+
+// For whoever writes to the target's path itself. The two below call it.
+void deliver_export(const ExportTarget& target);
 
 // One row for each id, in the order of the parts. Throws UsageError if the target holds one row, unless the folder is
 // exactly one success.

@@ -2,8 +2,11 @@
 #include <array>
 
 #include "headrace/base/ascii.h"
+#include "headrace/base/background.h"
 #include "headrace/base/error.h"
 #include "headrace/base/file.h"
+#include "headrace/base/input_file.h"
+#include "headrace/base/url.h"
 #include "headrace/corpus/output/export.h"
 #include "headrace/corpus/output/layout.h"
 #include "headrace/corpus/output/store.h"
@@ -45,7 +48,9 @@ ExportFormat choose_format_for_input(const fs::path& destination, std::string_vi
 }
 
 // With links followed, and no separator at the end.
-fs::path resolved(const fs::path& path) {
+fs::path resolved(const fs::path& named) {
+  fs::path path = plain_name(named.native());
+  if (is_url(path.native())) return path;
   std::error_code code;
   const fs::path whole = fs::weakly_canonical(fs::absolute(path), code);
   if (code) throw UsageError("Cannot use {}: {}. Choose another place.", path.string(), code.message());
@@ -59,14 +64,18 @@ bool disturbs_output(const fs::path& folder, const fs::path& path, const fs::pat
   return std::ranges::any_of(directory, marks) || std::ranges::any_of(open_store(directory)->list("."), marks);
 }
 
+bool can_be_file(const fs::path& path) {
+  if (is_url(path.native())) return bucket_of(path.native()) != path.native();
+  std::error_code code;
+  return !fs::exists(path, code) || fs::is_regular_file(path, code);
+}
+
 }  // namespace
 
 ExportTarget check_export(const std::string& folder, const fs::path& destination, std::string_view format,
                           std::vector<std::string> added_columns) {
   open_store(folder);
-  if (destination.empty() || destination.native().find("://") != std::string::npos) {
-    throw UsageError("Cannot export to \"{}\". Name a place on a local or mounted disk.", destination.string());
-  }
+  if (destination.empty()) throw UsageError("Cannot export to \"\". Name a file or a folder.");
   ExportTarget target{.path = resolved(destination),
                       .format = (added_columns.empty() ? choose_format : choose_format_for_input)(destination, format),
                       .added_columns = std::move(added_columns)};
@@ -74,8 +83,7 @@ ExportTarget check_export(const std::string& folder, const fs::path& destination
   const bool one_file = target.holds_every_row() || format_of(destination) == target.format;
   target.is_folder = !one_file;
   const fs::path directory = one_file ? target.path.parent_path() : target.path;
-  std::error_code code;
-  if (one_file && fs::exists(destination, code) && !fs::is_regular_file(destination, code)) {
+  if (one_file && !can_be_file(target.path)) {
     throw UsageError("{} is not a plain file. Name a file to export to.", destination.string());
   }
   if (disturbs_output(resolved(folder), target.path, directory)) {
@@ -83,8 +91,24 @@ ExportTarget check_export(const std::string& folder, const fs::path& destination
         "{} is within an output folder, whose readers would take it for a part. Export to a place outside it.",
         destination.string());
   }
-  check_folder_writable(directory);
+  open_store(directory)->check_writable();
+  if (const Disk disk = disk_of(directory); disk == Disk::bucket || disk == Disk::fuse) {
+    target.stage = std::make_shared<const TemporaryFolder>();
+    target.final_folder = directory;
+    target.path = one_file ? target.stage->path() / target.path.filename() : target.stage->path();
+    check_folder_writable(target.stage->path());
+  }
   return target;
+}
+
+void deliver_export(const ExportTarget& target) {
+  if (!target.stage) return;
+  const std::vector<std::string> names = open_store(target.stage->path())->list(".");
+  const std::unique_ptr<Store> store = open_store(target.final_folder);
+  for_each_at_once(names.size(), [&](size_t at) {
+    const Mapping file = File(target.stage->path() / names[at], File::Mode::read).map();
+    store->put(names[at], {reinterpret_cast<const char*>(file.data.get()), file.size});
+  });
 }
 
 }  // namespace headrace

@@ -6,6 +6,8 @@
 
 #include "headrace/base/file.h"
 #include "headrace/base/resources.h"
+#include "headrace/base/url.h"
+#include "headrace/corpus/buckets/s3.h"
 #include "headrace/corpus/output/arrow_support.h"
 #include "headrace/corpus/output/layout.h"
 #include "headrace/corpus/output/store.h"
@@ -29,18 +31,20 @@ bool present(const fs::path& path) {
   return found;
 }
 
-// NFS locks only what is open for writing, while someone who only looks at a folder may not be able to write.
+// NFS locks only what is open for writing, while someone who only looks at a folder may not be able to write. A
+// bucket's mount opens no file for appending.
 File open_lock(const fs::path& path) {
   try {
     return {path, File::Mode::append};
   } catch (const Error&) {
+    if (!present(path)) throw;
     return {path, File::Mode::read};
   }
 }
 
 class LocalStore final : public Store {
  public:
-  explicit LocalStore(const std::string& location) : location_(location), root_(location) {}
+  explicit LocalStore(const std::string& location) : location_(location), root_(plain_name(location)) {}
 
   [[nodiscard]] const std::string& location() const override { return location_; }
 
@@ -72,6 +76,10 @@ class LocalStore final : public Store {
 
   void put(std::string_view name, std::string_view bytes) override { write_file_atomically(place(name), bytes); }
 
+  void put_soon(std::vector<NamedBytes> files) override {
+    for (const auto& [name, bytes] : files) put(name, bytes);
+  }
+
   void append(std::string_view name, std::string_view bytes) override {
     File(place(name), File::Mode::append).write(bytes);
   }
@@ -85,7 +93,10 @@ class LocalStore final : public Store {
   void move(std::string_view name, std::string_view to) override {
     std::error_code code;
     fs::rename(root_ / name, place(to), code);
-    check(code, "move", root_ / name);
+    if (!code) return;
+    // Some mounts cannot rename.
+    if (const std::optional<std::string> bytes = get(name)) put(to, *bytes);
+    remove(name);
   }
 
   [[nodiscard]] std::vector<Shard> running() const override {
@@ -97,11 +108,11 @@ class LocalStore final : public Store {
 
   void claim(Shard shard, const std::function<void(const std::vector<Shard>&)>& enter) override {
     make_folders(locks());
-    File gate(locks() / kGate, File::Mode::append);
+    File gate = open_lock(locks() / kGate);
     gate.lock();
     const std::vector<Shard> others = claimed();
     enter(others);
-    claim_.emplace(locks() / fmt::format("shard-{}-of-{}.lock", shard.rank, shard.world), File::Mode::append);
+    claim_ = open_lock(locks() / fmt::format("shard-{}-of-{}.lock", shard.rank, shard.world));
     claim_->lock();
     // A temporary file does not say whose it is, so it is known to be stale only when nobody else is here.
     if (others.empty()) remove_temporaries();
@@ -146,10 +157,9 @@ class LocalStore final : public Store {
 
 std::unique_ptr<Store> open_store(const std::string& location) {
   if (location.empty()) throw UsageError("The output folder's name is empty. Name a folder.");
-  if (location.find("://") != std::string::npos) {
-    throw UsageError("{} is a URL, and an output folder must be on a local or mounted disk. Name a folder.", location);
-  }
-  return std::make_unique<LocalStore>(location);
+  if (!is_url(location)) return std::make_unique<LocalStore>(location);
+  use_buckets();
+  return open_bucket_store(plain_name(location));
 }
 
 void check_folder_writable(const fs::path& folder) {

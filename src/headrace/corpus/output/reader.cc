@@ -29,6 +29,13 @@ auto with_advice(const auto& read) {
   }
 }
 
+std::vector<std::string> names_of(const auto& parts, const auto& name_of) {
+  std::vector<std::string> names;
+  names.reserve(parts.size());
+  for (const auto& part : parts) names.push_back(name_of(part));
+  return names;
+}
+
 }  // namespace
 
 OutputReader::OutputReader(const Store& store) : store_(store) {
@@ -38,7 +45,9 @@ OutputReader::OutputReader(const Store& store) : store_(store) {
   }
   read_job_record(store);  // refuses a newer format
 
-  for (const auto& [name, manifests] : list_parts_and_manifests(store)) {
+  const auto listed = list_parts_and_manifests(store);
+  store.expect(names_of(listed, [](const auto& part) { return part.first; }));
+  for (const auto& [name, manifests] : listed) {
     try {
       const PartFile part(store, name);
       schema_ = schema_ ? merge_schemas(schema_, part.schema(), store.location()) : part.schema();
@@ -64,9 +73,11 @@ void OutputReader::choose_rows() {
     return outcomes.errors->null_count() < outcomes.errors->length();
   };
   std::vector<Part*> with_errors;
+  store_.expect(names_of(std::views::reverse(parts_), std::mem_fn(&Part::name)));
   for (Part& part : std::views::reverse(parts_)) {
     if (choose(part, false)) with_errors.push_back(&part);
   }
+  store_.expect(names_of(with_errors, std::mem_fn(&Part::name)));
   for (Part* part : with_errors) choose(*part, true);
 }
 
@@ -77,6 +88,11 @@ int64_t OutputReader::rows() const {
 }
 
 void OutputReader::read(const std::shared_ptr<arrow::Schema>& schema, const Visit& visit) const {
+  std::vector<std::string> needed;
+  for (const Part& part : parts_) {
+    if (std::find(part.current.begin(), part.current.end(), true) != part.current.end()) needed.push_back(part.name);
+  }
+  store_.expect(std::move(needed));
   for (const Part& part : parts_) {
     const auto current = std::count(part.current.begin(), part.current.end(), true);
     if (current == 0) continue;

@@ -40,7 +40,14 @@ void give_up(Store& store, const std::string& part, const std::vector<std::strin
 
 IdSet recover_finished_ids(Store& store, const VisitError& visit) {
   IdSet ids;
-  for (const auto& [part, manifests] : list_parts_and_manifests(store)) {
+  const auto parts = list_parts_and_manifests(store);
+  std::vector<std::string> names;
+  for (const auto& [part, manifests] : parts) {
+    names.push_back(part);
+    names.insert(names.end(), manifests.begin(), manifests.end());
+  }
+  store.expect(std::move(names));
+  for (const auto& [part, manifests] : parts) {
     try {
       const Outcomes outcomes = outcomes_of(store, part, manifests);
       for (int64_t row = 0; row < outcomes.ids->length(); ++row) {

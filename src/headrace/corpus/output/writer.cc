@@ -23,6 +23,7 @@ namespace headrace {
 namespace {
 
 constexpr double kTelemetrySeconds = 2;
+constexpr int64_t kBucketLogLines = 1800;  // a bucket takes the whole file each time, so each hour has its own
 
 int64_t unix_milliseconds() {
   using std::chrono::system_clock;
@@ -127,29 +128,50 @@ struct OutputWriter::State {
   int64_t parts = 0;
   bool lost_rows = false;
   Tick last_tick;
+  int64_t telemetry_lines = 0;
 
-  void put(std::string_view name, std::string_view bytes) const {
+  // After a failure a part may or may not be there. Giving its rows up to the next run cannot double them.
+  void save(const std::function<void()>& step) {
+    const bool lost_before = std::exchange(lost_rows, true);
     try {
-      store->put(name, bytes);
+      step();
+    } catch (const Cancelled&) {
+      throw;
     } catch (const Error& error) {
       throw Error(
-          "{}. The rows saved so far are whole. Free some space or mend the disk, then run the same command to resume.",
-          error.what());
+          "{}. The rows saved so far are whole. {} run the same command to resume.", error.what(),
+          is_url(options.folder) ? "Once the bucket can be written," : "Free some space or mend the disk, then");
     }
+    lost_rows = lost_before;
+  }
+
+  void put(std::string_view name, std::string_view bytes) {
+    save([&] { store->put(name, bytes); });
+  }
+
+  void name_telemetry() {
+    telemetry = fmt::format("{}/telemetry-shard{}-{}-{:06x}.jsonl", layout::kTelemetry, options.shard.rank,
+                            unix_milliseconds() / 1000, std::random_device()() & 0xffffff);
   }
 
   void flush() {
     if (waiting.empty()) return;
-    // After a failure the part may or may not be there. Giving its rows up to the next run cannot double them.
-    const bool lost_before = std::exchange(lost_rows, true);
-    const auto table = to_table(std::exchange(waiting, {}), schema);
     waiting_bytes = 0;
     const std::string name =
         fmt::format("part-{}-{:06d}-{:08x}.parquet", unix_milliseconds(), parts++, std::random_device()());
-    put(name, to_parquet(*table));
-    lost_rows = lost_before;
-    put(layout::manifest(layout::kManifests[0], name),
-        to_parquet(*must(table->SelectColumns({0, table->num_columns() - 1}))));
+    save([&] {
+      const auto table = to_table(std::exchange(waiting, {}), schema);
+      std::vector<NamedBytes> files;
+      files.push_back({name, to_parquet(*table)});
+      files.push_back({layout::manifest(layout::kManifests[0], name),
+                       to_parquet(*must(table->SelectColumns({0, table->num_columns() - 1})))});
+      store->put_soon(std::move(files));
+    });
+  }
+
+  void flush_and_wait() {
+    flush();
+    save([&] { store->wait_for_puts(); });
   }
 
   void flush_if_due() {
@@ -165,8 +187,7 @@ OutputWriter::OutputWriter(const OutputOptions& options, const Job& job, const S
   state_->options = options;
   state_->schema = schema;
   state_->store = open_store(options.folder);
-  state_->telemetry = fmt::format("{}/telemetry-shard{}-{}-{:06x}.jsonl", layout::kTelemetry, options.shard.rank,
-                                  unix_milliseconds() / 1000, std::random_device()() & 0xffffff);
+  state_->name_telemetry();
   Store& store = *state_->store;
   store.check_writable();
   if (const auto existing = existing_schema(store)) merge_schemas(existing, arrow_schema(schema), options.folder);
@@ -199,8 +220,10 @@ void OutputWriter::withdraw(std::string id) { append({.id = std::move(id), .erro
 
 void OutputWriter::tick(const Tick& now) {
   const std::scoped_lock lock(state_->mutex);
+  state_->save([this] { state_->store->check_puts(); });
   state_->flush_if_due();
   if (state_->telemetry.empty() || now.elapsed_s < state_->last_tick.elapsed_s + kTelemetrySeconds) return;
+  if (++state_->telemetry_lines % kBucketLogLines == 0 && is_url(state_->options.folder)) state_->name_telemetry();
   try {
     state_->store->append(state_->telemetry, telemetry_line(std::exchange(state_->last_tick, now), now));
   } catch (const Error& error) {
@@ -211,12 +234,12 @@ void OutputWriter::tick(const Tick& now) {
 
 void OutputWriter::flush() {
   const std::scoped_lock lock(state_->mutex);
-  state_->flush();
+  state_->flush_and_wait();
 }
 
 void OutputWriter::finish(const RunStats& stats) {
   const std::scoped_lock lock(state_->mutex);
-  state_->flush();
+  state_->flush_and_wait();
   RunStats stamped = stats;
   stamped.shard = state_->options.shard;
   state_->put(layout::stats(layout::kCompletions[0], stamped.shard.rank), to_json(stamped) + '\n');

@@ -6,6 +6,7 @@
 
 #include "headrace/base/ascii.h"
 #include "headrace/base/error.h"
+#include "headrace/base/url.h"
 #include "headrace/corpus/input/ids.h"
 
 namespace headrace {
@@ -63,8 +64,8 @@ std::optional<std::string> path_in(const JsonFields& fields, size_t at) {
   throw RowError("its \"{}\" is not the path of a file. Each image needs a column of its own", fields.keys[at]);
 }
 
-void add_media(const TableRow& found, const std::string& column, const fs::path& folder, PromptRow& read,
-               Cells& cells) {
+void add_media(const TableRow& found, const std::string& column, const fs::path& folder,
+               std::span<const std::string> media_from, PromptRow& read, Cells& cells) {
   const size_t at = field_named(found.fields, column);
   if (const auto blob = found.blobs.find(column); blob != found.blobs.end() && !blob->second.empty()) {
     add_cell(cells, column, Blob{blob->second});
@@ -76,15 +77,15 @@ void add_media(const TableRow& found, const std::string& column, const fs::path&
   const std::optional<std::string> path = path_in(found.fields, at);
   if (!path) return;
   if (path->find('\0') != std::string::npos) throw RowError("its \"{}\" holds a NUL character", column);
-  if (path->find("://") != std::string::npos) throw RowError("{:.200} is not a local file. Download it first", *path);
-  read.row.prompted.media.push_back({.bytes = FileRange{.path = folder / *path}, .name = *path});
-  read.origin += (folder / *path).lexically_normal().string() + '\n';
-  read.relative |= !path->starts_with('/');
+  const fs::path file = locate(folder, *path, media_from);
+  read.row.prompted.media.push_back({.bytes = FileRange{.path = file}, .name = *path});
+  read.origin += file.lexically_normal().string() + '\n';
+  read.relative |= !plain_name(*path).starts_with('/') && !is_url(*path);
 }
 
 }  // namespace
 
-PromptRow read_prompt_row(const PlannedTable& planned, const TableRow& found) {
+PromptRow read_prompt_row(const PlannedTable& planned, const TableRow& found, std::span<const std::string> media_from) {
   const PromptColumns& prompt = *planned.prompt;
   const std::vector<std::string>& columns = planned.table.columns;
   const fs::path folder = fs::path(planned.path).parent_path();
@@ -92,7 +93,7 @@ PromptRow read_prompt_row(const PlannedTable& planned, const TableRow& found) {
 
   PromptRow read;
   Cells cells;
-  for (const size_t column : prompt.media) add_media(found, columns[column], folder, read, cells);
+  for (const size_t column : prompt.media) add_media(found, columns[column], folder, media_from, read, cells);
   if (!prompt.media.empty() && read.row.prompted.media.empty()) {
     throw RowError("its \"{}\" is null or empty, so there is nothing to show", columns[prompt.media[0]]);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "headrace/corpus/source.h"
@@ -15,6 +16,6 @@ struct PromptRow {
 
 // Fills in the table's prompt, or takes a batch file's request. The row has no text if there is nothing to ask about.
 // Throws RowError with the reason alone.
-PromptRow read_prompt_row(const PlannedTable& planned, const TableRow& found);
+PromptRow read_prompt_row(const PlannedTable& planned, const TableRow& found, std::span<const std::string> media_from);
 
 }  // namespace headrace

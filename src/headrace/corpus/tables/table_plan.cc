@@ -7,8 +7,11 @@
 
 #include "headrace/base/ascii.h"
 #include "headrace/base/error.h"
+#include "headrace/base/file_system.h"
 #include "headrace/base/log.h"
 #include "headrace/base/resources.h"
+#include "headrace/base/url.h"
+#include "headrace/corpus/buckets/s3.h"
 #include "headrace/corpus/input/ids.h"
 #include "headrace/corpus/input/listing.h"
 #include "headrace/corpus/tables/choose_columns.h"
@@ -25,11 +28,13 @@ bool has_any_extension(std::string_view name, std::initializer_list<std::string_
   return std::ranges::any_of(extensions, [&](std::string_view extension) { return has_extension(name, extension); });
 }
 
-std::vector<Input> list_tables(const std::string& input) {
+std::vector<Input> list_tables(const std::string& argument) {
+  const std::string input = plain_name(argument);
   if (input == "-") return {{"stdin", input}};
   std::error_code missing;
   const fs::file_status status = fs::status(input, missing);
-  if (fs::is_directory(status)) {
+  use_buckets();
+  if (is_url(input) ? open_file_system(input)->find(input).value_or(FileEntry()).folder : fs::is_directory(status)) {
     throw UsageError("{} is a folder. Name its tables, or give a quoted pattern such as '{}'.", input,
                      (fs::path(input) / "*.csv").string());
   }
@@ -111,7 +116,7 @@ std::vector<PlannedTable> open_tables(const std::vector<std::string>& inputs, co
     for (Input& input : list_tables(argument)) {
       if (paths.try_emplace(input.name, input.path).first->second != input.path) input.name = input.path;
       input.name = escape_invalid_utf8(input.name);
-      const bool is_file = input.path != "-" && fs::is_regular_file(input.path);
+      const bool is_file = is_url(input.path.native()) || (input.path != "-" && fs::is_regular_file(input.path));
       tables.push_back(
           {.name = input.name, .path = is_file ? input.path.string() : "", .table = open_table(input, options)});
     }

@@ -19,7 +19,7 @@ struct PromptColumns {
 // A table that a run will read, checked before any work.
 struct PlannedTable {
   std::string name;  // for messages and the ids of places; no other file of the run has it
-  std::string path;  // empty unless it is a plain file
+  std::string path;  // empty unless it is a plain file or a URL
   TextTable table;
   size_t text_column = 0;
   std::optional<size_t> id_column;

@@ -5,9 +5,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <optional>
 #include <system_error>
+#include <utility>
 
 #include "headrace/base/error.h"
+#include "headrace/base/input_file.h"
+#include "headrace/base/url.h"
 #include "headrace/corpus/input/row_reader.h"
 
 namespace headrace {
@@ -40,10 +44,12 @@ std::shared_ptr<File> nameless_file() {
 
 TextFile::TextFile(fs::path path, const std::string& name, const std::string& encoding) : path_(std::move(path)) {
   const bool standard_input = path_ == "-";
-  const std::unique_ptr<FILE, int (*)(FILE*)> opened(standard_input ? nullptr : std::fopen(path_.c_str(), "rb"),
-                                                     std::fclose);
+  std::optional<InputFile> fetched;
+  if (is_url(path_.native())) fetched.emplace(path_);
+  const std::unique_ptr<FILE, int (*)(FILE*)> opened(
+      standard_input || fetched ? nullptr : std::fopen(path_.c_str(), "rb"), std::fclose);
   FILE* stream = standard_input ? stdin : opened.get();
-  if (stream == nullptr) fail_to_read(name);
+  if (stream == nullptr && !fetched) fail_to_read(name);
   const Converter from = open_converter(encoding);
   const Converter to = open_converter("UTF-8");
   if (!opened || !fs::is_regular_file(path_) || ucnv_getType(from.get()) != UCNV_UTF8) copy_ = nameless_file();
@@ -53,9 +59,18 @@ TextFile::TextFile(fs::path path, const std::string& name, const std::string& en
   std::u16string wide(4 * kChunk, u'\0');  // no encoding makes more than a few units of a byte
   std::string narrow(3 * wide.size() + 4, '\0');
   int64_t line = 1;
-  for (bool last = false; !last;) {
+  auto read_chunk = [&, offset = uint64_t{0}]() mutable {
+    if (fetched) {
+      const size_t size = std::min(kChunk, fetched->size() - offset);
+      fetched->read_at(std::exchange(offset, offset + size), std::as_writable_bytes(std::span(bytes).first(size)));
+      return size;
+    }
     const size_t size = std::fread(bytes.data(), 1, kChunk, stream);
     if (std::ferror(stream) != 0) fail_to_read(name);
+    return size;
+  };
+  for (bool last = false; !last;) {
+    const size_t size = read_chunk();
     last = size < kChunk;
     UErrorCode status = U_ZERO_ERROR;
     const char* unread = bytes.data();

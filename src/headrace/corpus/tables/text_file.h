@@ -9,7 +9,7 @@
 namespace headrace {
 
 // A file or a pipe as UTF-8 that can be read several times. It is read through once here, and copied to a temporary
-// file if it is a pipe or in another encoding.
+// file if it is a pipe, at a URL or in another encoding.
 class TextFile {
  public:
   // The path "-" is standard input. Throws UsageError, naming the line and --encoding, for bytes that do not fit.

@@ -11,6 +11,7 @@
 #include "headrace/base/error.h"
 #include "headrace/base/log.h"
 #include "headrace/corpus/input/ids.h"
+#include "headrace/corpus/input/plan.h"
 #include "headrace/corpus/input/roots.h"
 #include "headrace/corpus/input/stale_errors.h"
 #include "headrace/corpus/output/reader.h"
@@ -135,7 +136,7 @@ class TextCorpus final : public Corpus {
       std::string origin;
       bool relative = false;
       if (current().prompt) {
-        PromptRow read = read_prompt_row(current(), found);
+        PromptRow read = read_prompt_row(current(), found, options_.media_from);
         row = std::move(read.row);
         origin = std::move(read.origin);
         relative = read.relative;
@@ -228,6 +229,7 @@ class TextCorpus final : public Corpus {
 
 std::unique_ptr<Corpus> open_text_source(const std::vector<std::string>& inputs, const SourceOptions& options,
                                          const TextOptions& text) {
+  check_media_places(options);
   return std::make_unique<TextCorpus>(plan_tables(inputs, options.id_column, text), options, text);
 }
 

@@ -1,0 +1,66 @@
+#pragma once
+
+// Requests to one bucket, over libcurl. Arrow's client does not do for Hugging Face's gateway: its options cannot turn
+// off the SDK's aws-chunked checksums, which the gateway does not parse. It also asks for a file's size before each
+// read.
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "headrace/corpus/buckets/s3_settings.h"
+#include "headrace/remote/http.h"
+
+namespace headrace {
+
+struct S3Request {
+  std::string method = "GET";
+  std::string key;    // empty for the bucket itself
+  std::string query;  // escaped
+  std::optional<std::string_view> body;
+  uint64_t offset = 0;
+  std::optional<uint64_t> size;
+};
+
+struct S3Reply {
+  HttpResponse http;
+  std::string body;
+  std::string code;  // of an error, such as NoSuchKey
+};
+
+// Safe from several threads.
+class S3Client {
+ public:
+  explicit S3Client(S3Settings settings) : settings_(std::move(settings)), region_(settings_.region) {}
+
+  [[nodiscard]] const std::string& bucket() const { return settings_.bucket; }
+
+  // Follows a download's redirect, and the bucket to its region. Throws Unreachable for a passing fault.
+  S3Reply send(const S3Request& request);
+
+  // Throws what a reply that was no success means: see FileSystem. A key that can never be read is a RowError.
+  [[noreturn]] void fail(const S3Request& request, const S3Reply& reply) const;
+
+ private:
+  struct Connection {
+    HttpClient bucket;
+    HttpClient elsewhere;  // is never given the keys
+  };
+
+  [[nodiscard]] std::string address(const S3Request& request, const std::string& region) const;
+  S3Reply exchange(Connection& connection, const S3Request& request, const std::string& region) const;
+
+  S3Settings settings_;
+  std::atomic<bool> has_answered_ = false;
+
+  std::mutex mutex_;
+  std::string region_;
+  std::vector<std::unique_ptr<Connection>> idle_;
+};
+
+}  // namespace headrace
