@@ -10,13 +10,11 @@ namespace headrace {
 // the first to end.
 class FirstFailures {
  public:
-  static constexpr int kRows = 32;
-
-  explicit FirstFailures(bool watching) : open_(watching) {}
+  FirstFailures(bool watching, int rows) : open_(watching), rows_(rows) {}
 
   // Whether all rows so far have failed alike.
   [[nodiscard]] bool open() const { return open_; }
-  [[nodiscard]] bool hopeless() const { return open_ && failed_ == kRows; }
+  [[nodiscard]] bool hopeless() const { return open_ && failed_ == rows_; }
   [[nodiscard]] const std::string& cause() const { return cause_; }
 
   void close() { open_ = hopeless(); }
@@ -34,6 +32,7 @@ class FirstFailures {
   static std::string_view kind(std::string_view error) { return error.substr(0, error.find(':')); }
 
   bool open_;
+  int rows_;
   int failed_ = 0;
   std::string cause_;
 };

@@ -90,7 +90,7 @@ class Pump {
     ++rows_;
     bytes_ += bytes;
     lock.unlock();
-    const bool among_first = !row.error && sound_rows_++ < FirstFailures::kRows;
+    const bool among_first = !row.error && sound_rows_++ < options_.fail_fast_rows;
     run_row(std::move(row), {.position = started_++, .bytes = bytes, .among_first = among_first});
     return true;
   }
@@ -161,7 +161,7 @@ class Pump {
       result_.failure = std::make_exception_ptr(
           Error("the first {} rows all failed alike, so nothing was stored: {}\nIf only those rows are at fault, "
                 "--retry-errors runs past them.",
-                FirstFailures::kRows, first_failures_.cause()));
+                options_.fail_fast_rows, first_failures_.cause()));
     }
     if (!stopping_ && (last || held_.size() > kMostHeld)) first_failures_.close();
     if (!first_failures_.open()) ended = std::exchange(held_, {});
@@ -221,7 +221,7 @@ class Pump {
   double next_tick_ = 0;  // these five are the writer's own
   bool cancelled_ = false;
   bool sink_failed_ = false;
-  FirstFailures first_failures_{options_.fail_fast && !options_.retry_errors};
+  FirstFailures first_failures_{options_.fail_fast && !options_.retry_errors, options_.fail_fast_rows};
   std::vector<EndedRow> held_;
 
   std::mutex mutex_;  // guards the rest

@@ -30,9 +30,10 @@ struct PumpOptions {
   std::function<int()> rows_ahead;
 
   bool retry_errors = false;
-  // Stops, having written nothing, if the first 32 rows all fail alike. A run that resumes or retries errors goes on
+  // Stops, having written nothing, if the first rows all fail alike. A run that resumes or retries errors goes on
   // regardless, since only bad rows may be left.
   bool fail_fast = false;
+  int fail_fast_rows = 32;
 
   // Both are called about ten times a second, in the thread that called pump().
   std::function<bool()> interrupted;

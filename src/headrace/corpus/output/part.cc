@@ -111,10 +111,12 @@ std::shared_ptr<parquet::WriterProperties> parquet_properties() {
       ->build();
 }
 
-std::string to_parquet(const arrow::Table& table) {
+std::string to_parquet(const arrow::Table& table, bool with_arrow_types) {
+  parquet::ArrowWriterProperties::Builder arrow_properties;
+  if (with_arrow_types) arrow_properties.store_schema();
   const auto bytes = must(arrow::io::BufferOutputStream::Create(4096, memory_pool()));
   must(parquet::arrow::WriteTable(table, memory_pool(), bytes, parquet::DEFAULT_MAX_ROW_GROUP_LENGTH,
-                                  parquet_properties()));
+                                  parquet_properties(), arrow_properties.build()));
   return must(bytes->Finish())->ToString();
 }
 

@@ -67,6 +67,7 @@ std::shared_ptr<arrow::Schema> merge_schemas(const std::shared_ptr<arrow::Schema
                                              const std::shared_ptr<arrow::Schema>& second, const std::string& where);
 
 std::shared_ptr<parquet::WriterProperties> parquet_properties();
-std::string to_parquet(const arrow::Table& table);
+// `with_arrow_types` also records what Parquet cannot say, such as a time zone or the fixed size of a list.
+std::string to_parquet(const arrow::Table& table, bool with_arrow_types = false);
 
 }  // namespace headrace

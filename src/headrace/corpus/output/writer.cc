@@ -17,6 +17,7 @@
 #include "headrace/corpus/output/completions.h"
 #include "headrace/corpus/output/job_record.h"
 #include "headrace/corpus/output/layout.h"
+#include "headrace/corpus/output/own_columns.h"
 #include "headrace/corpus/output/part.h"
 
 namespace headrace {
@@ -117,12 +118,13 @@ void check_output(const OutputOptions& options, const Job& known) {
 struct OutputWriter::State {
   OutputOptions options;
   Schema schema;
+  std::optional<OwnColumns> own;  // in its place
   Job earlier_job;
   std::unique_ptr<Store> store;
   std::string telemetry;  // empty once writing it has failed
 
   std::mutex mutex;
-  std::vector<Record> waiting;
+  std::vector<Record> waiting;  // a row that `own` holds has an empty one
   size_t waiting_bytes = 0;
   Stopwatch waited;
   int64_t parts = 0;
@@ -160,11 +162,12 @@ struct OutputWriter::State {
     const std::string name =
         fmt::format("part-{}-{:06d}-{:08x}.parquet", unix_milliseconds(), parts++, std::random_device()());
     save([&] {
-      const auto table = to_table(std::exchange(waiting, {}), schema);
+      const auto table = own ? own->take(std::exchange(waiting, {})) : to_table(std::exchange(waiting, {}), schema);
+      const std::vector outcomes{table->schema()->GetFieldIndex("id"), table->schema()->GetFieldIndex("error")};
       std::vector<NamedBytes> files;
-      files.push_back({name, to_parquet(*table)});
-      files.push_back({layout::manifest(layout::kManifests[0], name),
-                       to_parquet(*must(table->SelectColumns({0, table->num_columns() - 1})))});
+      files.push_back({name, to_parquet(*table, own.has_value())});
+      files.push_back(
+          {layout::manifest(layout::kManifests[0], name), to_parquet(*must(table->SelectColumns(outcomes)))});
       store->put_soon(std::move(files));
     });
   }
@@ -180,25 +183,48 @@ struct OutputWriter::State {
       flush();
     }
   }
+
+  void add(Record record, size_t bytes) {
+    if (waiting.empty()) waited = {};
+    waiting_bytes += bytes;
+    waiting.push_back(std::move(record));
+    flush_if_due();
+  }
+
+  // Returns the columns that are stored, which must go with `wanted`. Either may be null.
+  std::shared_ptr<arrow::Schema> open(const OutputOptions& output, const std::shared_ptr<arrow::Schema>& wanted) {
+    options = output;
+    store = open_store(options.folder);
+    name_telemetry();
+    store->check_writable();
+    auto existing = existing_schema(*store);
+    if (existing && wanted) merge_schemas(existing, wanted, options.folder);
+    return existing;
+  }
+
+  void claim(const Job& job) {
+    store->claim(options.shard, [&](const std::vector<Shard>& running) {
+      refuse_overlap(options, running);
+      earlier_job = record_job(*store, options, job, running);
+      // A marker's name has only the rank, so one of another world would pass for one of this.
+      for (const auto& [rank, world] : read_completions(*store)) {
+        if (rank == options.shard.rank || (world && world != options.shard.world)) withdraw_marker(*store, rank);
+      }
+    });
+  }
 };
 
 OutputWriter::OutputWriter(const OutputOptions& options, const Job& job, const Schema& schema)
     : state_(std::make_unique<State>()) {
-  state_->options = options;
   state_->schema = schema;
-  state_->store = open_store(options.folder);
-  state_->name_telemetry();
-  Store& store = *state_->store;
-  store.check_writable();
-  if (const auto existing = existing_schema(store)) merge_schemas(existing, arrow_schema(schema), options.folder);
-  store.claim(options.shard, [&](const std::vector<Shard>& running) {
-    refuse_overlap(options, running);
-    state_->earlier_job = record_job(store, options, job, running);
-    // A marker's name has only the rank, so one of another world would pass for one of this.
-    for (const auto& [rank, world] : read_completions(store)) {
-      if (rank == options.shard.rank || (world && world != options.shard.world)) withdraw_marker(store, rank);
-    }
-  });
+  state_->open(options, arrow_schema(schema));
+  state_->claim(job);
+}
+
+OutputWriter::OutputWriter(const OutputOptions& options, const Job& job, const Own& own)
+    : state_(std::make_unique<State>()) {
+  state_->own.emplace(own.declared, state_->open(options, own.declared));
+  state_->claim(job);
 }
 
 OutputWriter::~OutputWriter() = default;
@@ -210,10 +236,25 @@ const Job& OutputWriter::earlier_job() const { return state_->earlier_job; }
 void OutputWriter::append(Record record) {
   if (!fits(record, state_->schema)) throw Error("The result for {} does not fit the job's columns.", record.id);
   const std::scoped_lock lock(state_->mutex);
-  if (state_->waiting.empty()) state_->waited = {};
-  state_->waiting_bytes += stored_bytes(record);
-  state_->waiting.push_back(std::move(record));
-  state_->flush_if_due();
+  const size_t bytes = stored_bytes(record);
+  state_->add(std::move(record), bytes);
+}
+
+std::shared_ptr<arrow::Schema> OutputWriter::own_columns() const {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->own->schema();
+}
+
+void OutputWriter::append(const std::shared_ptr<arrow::RecordBatch>& batch, int64_t row) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->add({}, state_->own->add(batch, row));
+}
+
+bool OutputWriter::widen(const std::shared_ptr<arrow::Schema>& columns) {
+  const std::scoped_lock lock(state_->mutex);
+  if (state_->parts > 0) return false;
+  state_->own->widen(columns);
+  return true;
 }
 
 void OutputWriter::withdraw(std::string id) { append({.id = std::move(id), .error = std::string(layout::kWithdrawn)}); }

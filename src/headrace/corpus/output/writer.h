@@ -13,12 +13,18 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "headrace/corpus/output/id_set.h"
 #include "headrace/corpus/output/job.h"
 #include "headrace/corpus/output/resume.h"
 #include "headrace/corpus/output/stats.h"
 #include "headrace/corpus/record.h"
+
+namespace arrow {
+class RecordBatch;
+class Schema;
+}  // namespace arrow
 
 namespace headrace {
 
@@ -43,6 +49,12 @@ class OutputWriter {
   // Makes the folder, takes the shard's lock, records the job and withdraws the shard's marker. Throws UsageError,
   // having changed nothing, for what check_output refuses and for a job or columns that differ from the folder's.
   OutputWriter(const OutputOptions& options, const Job& job, const Schema& schema);
+  // For a caller's own columns, which are those that its rows bring unless it declares them.
+  struct Own {
+    explicit Own(std::shared_ptr<arrow::Schema> columns) : declared(std::move(columns)) {}
+    std::shared_ptr<arrow::Schema> declared;  // with id and error, or null
+  };
+  OutputWriter(const OutputOptions& options, const Job& job, const Own& own);
   OutputWriter(const OutputWriter&) = delete;
   OutputWriter& operator=(const OutputWriter&) = delete;
   ~OutputWriter();  // does not flush
@@ -55,6 +67,12 @@ class OutputWriter {
 
   // Writes a part, in the caller's thread, if that is due.
   void append(Record record);
+
+  // These three are for a caller's own columns. Its errors are appended as records, and its successes as rows that have
+  // an id and whose types go with the columns so far. widen() turns integers into doubles, unless a part was written.
+  [[nodiscard]] std::shared_ptr<arrow::Schema> own_columns() const;
+  void append(const std::shared_ptr<arrow::RecordBatch>& batch, int64_t row);
+  bool widen(const std::shared_ptr<arrow::Schema>& columns);
 
   // Takes back the error rows of an id that the input no longer gives.
   void withdraw(std::string id);

@@ -1,0 +1,192 @@
+#include "headrace/pipeline/pump.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+
+#include "exchange.h"
+#include "gil.h"
+#include "outputs.h"
+
+namespace headrace::python {
+namespace {
+
+constexpr std::chrono::milliseconds kLongestWait{50};
+
+struct PumpSettings : EndpointOptions {
+  int most_in_flight = 0;  // 0: no limit but the client's
+  bool retry_errors = false;
+  int fail_fast = 0;
+};
+
+// One call of Python's pump(): the C++ pump, in a thread of its own from start() on.
+class Run {
+ public:
+  explicit Run(const PumpSettings& settings)
+      : settings_(settings), client_(EndpointClient::open(settings)), exchange_(*client_) {}
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+  ~Run() {
+    stop();
+    const WithoutGil released;
+    if (result_.valid()) result_.wait();
+  }
+
+  std::optional<std::string> get(const std::string& route) {
+    std::optional<std::string> body;
+    run_interruptibly([&](const std::stop_token&) { body = client_->get(route); });
+    return body;
+  }
+
+  void start(nb::object output) {
+    output_ = nb::cast<Output*>(output);
+    output_owner_ = std::move(output);
+    // As in the command: when a run resumes, only bad rows may be left.
+    const bool fail_fast = settings_.fail_fast > 0 && output_->ids.size() == 0;
+    result_ = std::async(std::launch::async, [this, fail_fast] { return work(fail_fast); });
+  }
+
+  // Here and not in the pump, so that no request is made for a row that is done.
+  bool admit(std::string_view id) { return output_->ids.admit(id, settings_.retry_errors, met_); }
+
+  void send(std::string id, std::string route, const nb::bytes& body, std::string content_type) {
+    exchange_.send({.id = std::move(id),
+                    .call = {.route = std::move(route),
+                             .body = std::string(body.c_str(), body.size()),
+                             .content_type = std::move(content_type)}});
+  }
+  void send_error(std::string id, std::string error) { exchange_.send({.id = std::move(id), .error = std::move(error)}); }
+  bool has_room() { return exchange_.has_room(); }
+
+  void end_input(bool complete) {
+    complete_ = complete;
+    exchange_.end_input();
+  }
+
+  nb::list answers(bool wait, bool for_room) {
+    if (wait) {
+      const WithoutGil released;
+      exchange_.wait(kLongestWait, for_room);
+    }
+    nb::list answers;
+    for (const auto& [position, body] : exchange_.take_answers()) {
+      answers.append(nb::make_tuple(position, body ? nb::object(to_str(*body)) : nb::none()));
+    }
+    return answers;
+  }
+  void wake() { exchange_.wake(); }
+
+  // Each is a position, an error if there is one, and the tokens of the prompt and of the completion.
+  void settle(const std::vector<std::tuple<int64_t, std::optional<std::string>, int64_t, int64_t>>& rows) {
+    for (const auto& [position, error, prompt, completion] : rows) {
+      exchange_.settle(position, {.error = error, .prompt_tokens = prompt, .completion_tokens = completion});
+    }
+  }
+
+  [[nodiscard]] bool done() const { return done_; }
+
+  void stop() {
+    stopped_ = true;
+    exchange_.end_input();
+  }
+
+  void join() const {
+    wait_interruptibly([this](std::chrono::milliseconds time) {
+      return !result_.valid() || result_.wait_for(time) == std::future_status::ready;
+    });
+  }
+
+  // The stats as JSON, if the run finished. Throws what stopped it.
+  [[nodiscard]] std::optional<std::string> result() const {
+    join();
+    return result_.get();
+  }
+
+ private:
+  [[nodiscard]] int capped(int rows) const {
+    return settings_.most_in_flight > 0 ? std::min(rows, settings_.most_in_flight) : rows;
+  }
+
+  std::optional<std::string> work(bool fail_fast) {
+    const auto end = [this](Output* output) {
+      output->close();
+      done_ = true;
+      exchange_.wake();
+    };
+    const std::unique_ptr<Output, decltype(end)> output(output_, end);
+    const PumpOptions options{.rows_wanted = [this] { return capped(client_->rows_wanted()); },
+                              .fail_fast = fail_fast,
+                              .fail_fast_rows = settings_.fail_fast,
+                              .interrupted = [this] { return stopped_.load(); }};
+    PumpResult result = pump(exchange_, exchange_, *output, {}, options);
+    if (result.failure) std::rethrow_exception(result.failure);
+    if (result.interrupted || !complete_) return std::nullopt;
+
+    RunStats& stats = result.stats;
+    stats.rows_total = met_.rows_total;
+    stats.rows_done_prior = met_.rows_done_prior;
+    stats.rows_errored_prior = met_.rows_errored_prior;
+    stats.rows_deduped = met_.rows_deduped;
+    const EndpointStats server = client_->stats();
+    stats.extra = {{"final_limit", int64_t{capped(server.limit)}},
+                   {"input_bound", int64_t{server.input_bound ? 1 : 0}},
+                   {"breaker_opens", server.breaker_opens},
+                   {"retries", server.retries}};
+    output->finish(stats);
+    return to_json(stats);
+  }
+
+  const PumpSettings settings_;
+  const std::shared_ptr<EndpointClient> client_;
+  Exchange exchange_;
+  Output* output_ = nullptr;
+  nb::object output_owner_;
+  RunStats met_;  // Python's thread's own, until the input is complete
+  std::atomic<bool> complete_ = false;
+  std::atomic<bool> stopped_ = false;
+  std::atomic<bool> done_ = false;
+  std::shared_future<std::optional<std::string>> result_;
+};
+
+}  // namespace
+
+void bind_pump(nb::module_& module) {
+  nb::class_<PumpSettings>(module, "PumpSettings")
+      .def(nb::init())
+      .def_rw("url", &PumpSettings::url)
+      .def_rw("api_key", &PumpSettings::api_key)
+      .def_rw("headers", &PumpSettings::headers)
+      .def_rw("proxy", &PumpSettings::proxy)
+      .def_rw("concurrency", &PumpSettings::concurrency)
+      .def_rw("read_metrics", &PumpSettings::read_metrics)
+      .def_rw("connect_seconds", &PumpSettings::connect_seconds)
+      .def_rw("read_seconds", &PumpSettings::read_seconds)
+      .def_rw("most_in_flight", &PumpSettings::most_in_flight)
+      .def_rw("retry_errors", &PumpSettings::retry_errors)
+      .def_rw("fail_fast", &PumpSettings::fail_fast);
+  nb::class_<Run>(module, "Run")
+      .def(nb::init<const PumpSettings&>())
+      .def("get", &Run::get)
+      .def("start", &Run::start)
+      .def("admit", &Run::admit)
+      .def("send", &Run::send)
+      .def("send_error", &Run::send_error)
+      .def("has_room", &Run::has_room)
+      .def("end_input", &Run::end_input)
+      .def("answers", &Run::answers)
+      .def("wake", &Run::wake)
+      .def("settle", &Run::settle)
+      .def("done", &Run::done)
+      .def("stop", &Run::stop)
+      .def("join", &Run::join)
+      .def("result", &Run::result);
+}
+
+}  // namespace headrace::python
