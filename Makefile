@@ -13,10 +13,10 @@ export PYTHONNOUSERSITE := 1
 unexport PYTHONPATH PYTHONHOME
 
 CXX_FILES = $(shell find src python tests -name '*.cc' -o -name '*.h')
-PYTHON_SOURCE := scripts bench python
+PYTHON_SOURCE := scripts bench python examples
 PIP_INSTALL := .env/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action=ignore
 
-.PHONY: all demo test test-browser sanitize lint format bench bench-translate bench-generate bench-caption bench-endpoint install clean environment configure
+.PHONY: all demo test test-browser test-package sanitize lint format bench bench-translate bench-generate bench-caption bench-endpoint install clean environment configure
 
 all: configure
 	.env/bin/cmake --build $(BUILD) --target headrace
@@ -36,6 +36,11 @@ test: configure
 test-browser: all
 	$(PIP_INSTALL) -r requirements-test.txt 'playwright>=1.50,<2'
 	HEADRACE_BIN=$(BUILD)/bin/headrace .env/bin/python -m pytest tests/commands/browser_page.py $(PYTEST_ARGS)
+
+# Apart from `test` because it takes a minute.
+test-package: environment
+	$(PIP_INSTALL) -r requirements-test.txt
+	.env/bin/python -m pytest tests/python/installed_package.py $(PYTEST_ARGS)
 
 # Python cannot load a module that was built with a sanitizer.
 sanitize: export TSAN_OPTIONS := suppressions="$(CURDIR)/tests/tsan.supp"
@@ -77,7 +82,7 @@ install: all
 	scripts/install.sh $(BUILD)/bin/headrace "$(DESTDIR)$(PREFIX)"
 
 clean:
-	rm -rf build build-asan build-tsan build-lint demo-output
+	rm -rf build build-* demo-output
 
 environment:
 	@scripts/environment.sh environment.yml .env

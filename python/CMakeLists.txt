@@ -1,3 +1,6 @@
+if(NOT SKBUILD)
+  set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.env/bin/python)
+endif()
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 file(GLOB nanobind_hints ${PROJECT_SOURCE_DIR}/.env/lib/python3.*/site-packages/nanobind/cmake)
 find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_hints})
@@ -10,6 +13,13 @@ target_compile_options(nanobind-static PRIVATE -w)
 target_compile_definitions(_core PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE headrace_cli Arrow::arrow_shared)
 target_link_options(_core PRIVATE -fuse-ld=lld LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+if(SKBUILD)
+  # Debian's pyconfig.h includes another from /usr/include, which is outside the compiler's sysroot.
+  target_compile_options(nanobind-static PUBLIC -idirafter${Python_INCLUDE_DIRS}/..)
+  install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${Python_EXECUTABLE}\"
+    \"${CMAKE_CURRENT_SOURCE_DIR}/build_tools/bundle.py\" \"$<TARGET_FILE:_core>\" \"\${CMAKE_INSTALL_PREFIX}/headrace\")")
+endif()
 
 # The build folder's python/ is importable, and sees an edit of a Python file at once.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/headrace)

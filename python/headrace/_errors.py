@@ -11,3 +11,7 @@ class UsageError(Error, ValueError):
 
 class RowError(Error):
     """One row is at fault."""
+
+
+# saturate's names for a run that stopped.
+FatalTransportError = RowsLostError = Error
