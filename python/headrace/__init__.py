@@ -14,10 +14,33 @@ from headrace._stats import Stats
 from headrace._windows import Auto, Fixed
 
 __all__ = [
-    "Auto", "Engine", "Error", "FatalTransportError", "FileSink", "Fixed", "ParquetSink", "Request", "RowError",
-    "RowsLostError", "Sink", "Stats", "UsageError", "__version__", "bucket_rows", "content_id", "dataset_rows",
-    "existing_ids", "make_json_request", "make_multipart_request", "prepare_ahead", "pump", "shard_of", "shard_select",
-    "skip_done", "stream", "wait_for_health",
+    "Auto",
+    "Engine",
+    "Error",
+    "FatalTransportError",
+    "FileSink",
+    "Fixed",
+    "ParquetSink",
+    "Request",
+    "RowError",
+    "RowsLostError",
+    "Sink",
+    "Stats",
+    "UsageError",
+    "__version__",
+    "bucket_rows",
+    "content_id",
+    "dataset_rows",
+    "existing_ids",
+    "make_json_request",
+    "make_multipart_request",
+    "prepare_ahead",
+    "pump",
+    "shard_of",
+    "shard_select",
+    "skip_done",
+    "stream",
+    "wait_for_health",
 ]
 
 if not TYPE_CHECKING:

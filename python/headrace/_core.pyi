@@ -11,7 +11,8 @@ class PumpSettings:
     read_metrics: bool
     connect_seconds: float
     read_seconds: float
-    most_in_flight: int
+    retry_seconds: float
+    most_concurrency: int
     retry_errors: bool
     fail_fast: int
 
@@ -63,6 +64,7 @@ class LaunchOptions:
     extra_arguments: list[str]
     port: int
     boot_seconds: float
+    python: str
     ready_route: str
     ready_body: str
 

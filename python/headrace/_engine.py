@@ -1,11 +1,12 @@
 """Engine: a server that lives as long as a `with` block."""
 
 import json
-import logging
 import os
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +78,8 @@ class Engine:
         options.model = os.fspath(self.model)
         options.command = list(map(str, self.cmd or ()))
         options.extra_arguments = list(map(str, self.extra_args or ()))
+        if self.engine == "sglang" and find_spec("sglang"):
+            options.python = sys.executable
         options.port = self.port
         options.boot_seconds = self.boot_timeout
         options.ready_route = self.ready_route
@@ -106,8 +109,7 @@ def _ask(url: str, headers: Mapping[str, str], payload: object = None) -> Reply 
         connection.request(method, address.path, body, {"Content-Type": "application/json", **headers})
         response = connection.getresponse()
         return Reply(response.status, response.read())
-    except (OSError, HTTPException) as error:
-        logging.getLogger("headrace").debug("%s did not answer: %s", address.path, error)
+    except (OSError, HTTPException):
         return None
     finally:
         connection.close()

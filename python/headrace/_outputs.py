@@ -151,7 +151,9 @@ class OwnSink:
 
         self._kept = kept
         self._probe: Callable[[Row], None] | None = sink.probe if isinstance(sink, FileSink) else None
-        self.output = _core.ObjectOutput(list(map(str, sink.existing_ids(retry_errors=retry_errors))), write, sink.flush)
+        self.output = _core.ObjectOutput(
+            list(map(str, sink.existing_ids(retry_errors=retry_errors))), write, sink.flush
+        )
 
     def keep(self, records: dict[int, Row]) -> dict[int, Exception]:
         refused: dict[int, Exception] = {}

@@ -61,7 +61,7 @@ def _set_window(settings: _core.PumpSettings, window: Fixed | Auto | None) -> No
     if isinstance(window, Fixed):
         settings.concurrency = _count("window", window.n, 1)
     elif isinstance(window, Auto):
-        settings.most_in_flight = _count("max_limit", window.max_limit or 0, 0)
+        settings.most_concurrency = _count("max_limit", window.max_limit or 0, 0)
         if unused := [name for name, value in vars(window).items() if value is not None and name != "max_limit"]:
             log.warning("Auto's %s had no effect: the window is found by other means.", ", ".join(unused))
     elif window is not None:
@@ -91,7 +91,9 @@ def _stats(text: str) -> Stats:
     stats = Stats(**{field.name: counts[field.name] for field in fields(Stats) if field.name in counts})
     stats.input_bound = bool(stats.input_bound)
     if stats.rows_errored_prior:
-        stats.hints.append(f"{stats.rows_errored_prior} rows failed in earlier runs. retry_errors=True runs them again.")
+        stats.hints.append(
+            f"{stats.rows_errored_prior} rows failed in earlier runs. retry_errors=True runs them again."
+        )
     for hint in stats.hints:
         log.warning(hint)
     log.info("%d rows done and %d failed in %.1f s", stats.rows_processed, stats.rows_failed, stats.elapsed_s)

@@ -59,6 +59,7 @@ void bind_engine(nb::module_& module) {
       .def_rw("extra_arguments", &LaunchOptions::extra_arguments)
       .def_rw("port", &LaunchOptions::port)
       .def_rw("boot_seconds", &LaunchOptions::boot_seconds)
+      .def_rw("python", &LaunchOptions::python)
       .def_rw("ready_route", &LaunchOptions::ready_route)
       .def_rw("ready_body", &LaunchOptions::ready_body);
   nb::class_<Server>(module, "Server")

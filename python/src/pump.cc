@@ -7,13 +7,12 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include <atomic>
 #include <future>
 
-#include "exchange.h"
 #include "gil.h"
 #include "outputs.h"
+#include "relay.h"
 
 namespace headrace::python {
 namespace {
@@ -21,7 +20,6 @@ namespace {
 constexpr std::chrono::milliseconds kLongestWait{50};
 
 struct PumpSettings : EndpointOptions {
-  int most_in_flight = 0;  // 0: no limit but the client's
   bool retry_errors = false;
   int fail_fast = 0;
 };
@@ -30,7 +28,7 @@ struct PumpSettings : EndpointOptions {
 class Run {
  public:
   explicit Run(const PumpSettings& settings)
-      : settings_(settings), client_(EndpointClient::open(settings)), exchange_(*client_) {}
+      : settings_(settings), client_(EndpointClient::open(settings)), relay_(*client_) {}
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   ~Run() {
@@ -57,36 +55,36 @@ class Run {
   bool admit(std::string_view id) { return output_->ids.admit(id, settings_.retry_errors, met_); }
 
   void send(std::string id, std::string route, const nb::bytes& body, std::string content_type) {
-    exchange_.send({.id = std::move(id),
-                    .call = {.route = std::move(route),
-                             .body = std::string(body.c_str(), body.size()),
-                             .content_type = std::move(content_type)}});
+    relay_.send({.id = std::move(id),
+                 .call = {.route = std::move(route),
+                          .body = std::string(body.c_str(), body.size()),
+                          .content_type = std::move(content_type)}});
   }
-  void send_error(std::string id, std::string error) { exchange_.send({.id = std::move(id), .error = std::move(error)}); }
-  bool has_room() { return exchange_.has_room(); }
+  void send_error(std::string id, std::string error) { relay_.send({.id = std::move(id), .error = std::move(error)}); }
+  bool has_room() { return relay_.has_room(); }
 
   void end_input(bool complete) {
     complete_ = complete;
-    exchange_.end_input();
+    relay_.end_input();
   }
 
   nb::list answers(bool wait, bool for_room) {
     if (wait) {
       const WithoutGil released;
-      exchange_.wait(kLongestWait, for_room);
+      relay_.wait(kLongestWait, for_room);
     }
     nb::list answers;
-    for (const auto& [position, body] : exchange_.take_answers()) {
+    for (const auto& [position, body] : relay_.take_answers()) {
       answers.append(nb::make_tuple(position, body ? nb::object(to_str(*body)) : nb::none()));
     }
     return answers;
   }
-  void wake() { exchange_.wake(); }
+  void wake() { relay_.wake(); }
 
   // Each is a position, an error if there is one, and the tokens of the prompt and of the completion.
   void settle(const std::vector<std::tuple<int64_t, std::optional<std::string>, int64_t, int64_t>>& rows) {
     for (const auto& [position, error, prompt, completion] : rows) {
-      exchange_.settle(position, {.error = error, .prompt_tokens = prompt, .completion_tokens = completion});
+      relay_.settle(position, {.error = error, .prompt_tokens = prompt, .completion_tokens = completion});
     }
   }
 
@@ -94,7 +92,7 @@ class Run {
 
   void stop() {
     stopped_ = true;
-    exchange_.end_input();
+    relay_.end_input();
   }
 
   void join() const {
@@ -110,22 +108,18 @@ class Run {
   }
 
  private:
-  [[nodiscard]] int capped(int rows) const {
-    return settings_.most_in_flight > 0 ? std::min(rows, settings_.most_in_flight) : rows;
-  }
-
   std::optional<std::string> work(bool fail_fast) {
     const auto end = [this](Output* output) {
       output->close();
       done_ = true;
-      exchange_.wake();
+      relay_.wake();
     };
     const std::unique_ptr<Output, decltype(end)> output(output_, end);
-    const PumpOptions options{.rows_wanted = [this] { return capped(client_->rows_wanted()); },
+    const PumpOptions options{.rows_wanted = [this] { return client_->rows_wanted(); },
                               .fail_fast = fail_fast,
                               .fail_fast_rows = settings_.fail_fast,
                               .interrupted = [this] { return stopped_.load(); }};
-    PumpResult result = pump(exchange_, exchange_, *output, {}, options);
+    PumpResult result = pump(relay_, relay_, *output, {}, options);
     if (result.failure) std::rethrow_exception(result.failure);
     if (result.interrupted || !complete_) return std::nullopt;
 
@@ -135,7 +129,7 @@ class Run {
     stats.rows_errored_prior = met_.rows_errored_prior;
     stats.rows_deduped = met_.rows_deduped;
     const EndpointStats server = client_->stats();
-    stats.extra = {{"final_limit", int64_t{capped(server.limit)}},
+    stats.extra = {{"final_limit", int64_t{server.limit}},
                    {"input_bound", int64_t{server.input_bound ? 1 : 0}},
                    {"breaker_opens", server.breaker_opens},
                    {"retries", server.retries}};
@@ -145,7 +139,7 @@ class Run {
 
   const PumpSettings settings_;
   const std::shared_ptr<EndpointClient> client_;
-  Exchange exchange_;
+  Relay relay_;
   Output* output_ = nullptr;
   nb::object output_owner_;
   RunStats met_;  // Python's thread's own, until the input is complete
@@ -168,7 +162,8 @@ void bind_pump(nb::module_& module) {
       .def_rw("read_metrics", &PumpSettings::read_metrics)
       .def_rw("connect_seconds", &PumpSettings::connect_seconds)
       .def_rw("read_seconds", &PumpSettings::read_seconds)
-      .def_rw("most_in_flight", &PumpSettings::most_in_flight)
+      .def_rw("retry_seconds", &PumpSettings::retry_seconds)
+      .def_rw("most_concurrency", &PumpSettings::most_concurrency)
       .def_rw("retry_errors", &PumpSettings::retry_errors)
       .def_rw("fail_fast", &PumpSettings::fail_fast);
   nb::class_<Run>(module, "Run")

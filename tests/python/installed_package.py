@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from scripted_server import ScriptedServer
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 import pytest
-
 from scripted_server import ScriptedServer
 
 # The start of a script whose arguments are the endpoint and the output.

@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
-
 import scripted_server
-from headrace import Engine, Error, UsageError, pump, wait_for_health
 from pumping import numbered, parse, to_request
+
+from headrace import Engine, Error, UsageError, pump, wait_for_health
 
 pytest_plugins = ["pumping"]
 

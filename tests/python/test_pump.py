@@ -9,6 +9,8 @@ import sqlite3
 import threading
 
 import pytest
+from pumping import SCRIPT, numbered, parse, start_script, to_request
+from scripted_server import HANG, Answer, chat, echo, error
 
 from headrace import (
     Auto,
@@ -22,8 +24,6 @@ from headrace import (
     make_multipart_request,
     pump,
 )
-from pumping import SCRIPT, numbered, parse, start_script, to_request
-from scripted_server import HANG, Answer, chat, echo, error
 
 pytest_plugins = ["pumping"]
 
@@ -44,7 +44,9 @@ def test_rows_are_stored_and_counted_and_a_second_call_resumes(server, read_rows
 
 
 def test_the_model_is_filled_in_unless_the_request_names_one(server, tmp_path):
-    pump([{"text": "a"}, {"text": "b", "model": "mine"}], lambda row: row | to_request(row), parse, server.url, tmp_path)
+    pump(
+        [{"text": "a"}, {"text": "b", "model": "mine"}], lambda row: row | to_request(row), parse, server.url, tmp_path
+    )
     assert {request.text: request.json["model"] for request in server.requests} == {"a": "scripted", "b": "mine"}
 
 

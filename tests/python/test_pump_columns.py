@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pumping import to_request
 
 from headrace import Fixed, UsageError, pump
-from pumping import to_request
 
 pytest_plugins = ["pumping"]
 
@@ -76,7 +76,11 @@ def test_what_is_null_or_empty_at_first_gets_its_type_later(store):
 
 def test_a_part_is_written_without_what_has_no_type_yet(store):
     assert store({"meta": {"a": None, "b": 1}, "tags": []}) == [{"meta": {"b": 1}, "error": None}]
-    assert store({"meta": {"a": "x"}, "tags": ["y"]})[1] == {"meta": {"b": None, "a": "x"}, "tags": ["y"], "error": None}
+    assert store({"meta": {"a": "x"}, "tags": ["y"]})[1] == {
+        "meta": {"b": None, "a": "x"},
+        "tags": ["y"],
+        "error": None,
+    }
 
 
 def test_a_declared_schema_is_that_of_every_part(store, tmp_path):

@@ -5,10 +5,10 @@ from collections import Counter
 
 import pytest
 import saturate
-
-import headrace as ours
 from pumping import numbered, parse, start_script, to_request
 from scripted_server import chat, error
+
+import headrace as ours
 
 pytest_plugins = ["pumping"]
 

@@ -26,11 +26,13 @@ struct EndpointOptions {
   std::optional<std::string> proxy;  // the environment's if absent
 
   int concurrency = 0;                   // 0: found while running
+  int most_concurrency = 0;              // that may be found; 0: no limit of the caller's
   size_t max_bytes = size_t{256} << 20;  // of bodies in flight; a larger one goes alone
   bool read_metrics = true;
 
   double connect_seconds = 30;
   double read_seconds = 1800;   // for one attempt
+  double retry_seconds = 0;     // of failed attempts, after which a request is not tried again; 0: no limit
   double outage_seconds = 600;  // after which the run stops
 };
 

@@ -47,7 +47,7 @@ void Dispatcher::add(PendingCalls calls) {
     }
     const auto bytes = static_cast<double>(call.call.body.size() + 1);
     mean_bytes_ = mean_bytes_ == 0 ? bytes : mean_bytes_ + (bytes - mean_bytes_) / 16;
-    window_.set_ceiling(static_cast<int>(std::min<double>(options_.max_bytes / mean_bytes_, Window::kMost)));
+    window_.set_ceiling(static_cast<int>(std::min<double>(options_.max_bytes / mean_bytes_, most_)));
     ready_.splice(ready_.end(), calls, call.place);
   }
 }
@@ -187,6 +187,7 @@ void Dispatcher::retry(PendingCall& call, double now) {
   const bool own = !told_to_wait && !crowded_out && result.fault != Fault::unreached && !breaker_.open();
   const double jitter = std::uniform_real_distribution<>()(random_);
   const double delay = std::max(call.retries.failed(own, jitter), result.retry_after.value_or(0));
+  if (own) call.retries.took(now - call.time, options_.retry_seconds);
   if (call.retries.spent()) {
     call.time = now;
     spent_.splice(spent_.end(), flying_, call.place);
@@ -244,7 +245,7 @@ void Dispatcher::note_alive(double since, double now) {
   while (!spent_.empty() && spent_.front().time <= since) {
     PendingCall& call = spent_.front();
     breaker_.answered(now);
-    const std::string message = fmt::format("{} ({} tries)", call.failure, Retries::kTries);
+    const std::string message = fmt::format("{} ({} tries)", call.failure, call.retries.tries());
     fail(spent_, call, std::make_exception_ptr(Refused(call.result.status, message)));
   }
 }

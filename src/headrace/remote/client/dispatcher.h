@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <list>
 #include <random>
@@ -49,7 +50,9 @@ class Dispatcher {
   [[nodiscard]] EndpointStats stats() const;
 
  private:
-  [[nodiscard]] int limit() const { return options_.concurrency > 0 ? options_.concurrency : window_.limit(); }
+  [[nodiscard]] int limit() const {
+    return options_.concurrency > 0 ? options_.concurrency : std::min(window_.limit(), most_);
+  }
   [[nodiscard]] bool has_room(size_t bytes) const;
   void keep_pace(double now);
   void release_due(double now);
@@ -65,6 +68,7 @@ class Dispatcher {
   Transport& transport_;
   const std::string origin_;
   const Secrets secrets_;
+  const int most_ = options_.most_concurrency > 0 ? options_.most_concurrency : Window::kMost;
   const Stopwatch clock_;
   std::minstd_rand random_{std::random_device()()};
 

@@ -17,11 +17,20 @@ class Retries {
     return kFirstDelay * (1 << std::min(failures_++, kMostDoublings)) * (1 + jitter) / 2;
   }
 
-  [[nodiscard]] bool spent() const { return tries_ >= kTries; }
+  // Counts a failed attempt's time against a budget, if that is above 0.
+  void took(double seconds, double budget) {
+    seconds_ += seconds;
+    out_of_time_ = budget > 0 && seconds_ >= budget;
+  }
+
+  [[nodiscard]] int tries() const { return tries_; }
+  [[nodiscard]] bool spent() const { return tries_ >= kTries || out_of_time_; }
 
  private:
   int tries_ = 0;
   int failures_ = 0;
+  double seconds_ = 0;
+  bool out_of_time_ = false;
 };
 
 }  // namespace headrace

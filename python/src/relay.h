@@ -14,7 +14,7 @@ namespace headrace::python {
 // Where the pump's threads meet the one thread that runs Python's callbacks. That thread sends requests, takes their
 // answers in batches, and settles each row once it has parsed the answer. So no other thread waits for the GIL.
 // Rows are known by their positions, in the order in which they were sent.
-class Exchange : public Source, public Task {
+class Relay : public Source, public Task {
  public:
   struct Outgoing {
     std::string id;
@@ -26,7 +26,7 @@ class Exchange : public Source, public Task {
     std::optional<std::string> body;  // absent if the row has failed, and needs no settling
   };
 
-  explicit Exchange(EndpointClient& client) : client_(client) {}
+  explicit Relay(EndpointClient& client) : client_(client) {}
 
   void send(Outgoing row);
   [[nodiscard]] bool has_room();

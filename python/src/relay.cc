@@ -1,4 +1,4 @@
-#include "exchange.h"
+#include "relay.h"
 
 #include <utility>
 
@@ -14,7 +14,7 @@ constexpr std::chrono::milliseconds kLinger{2};
 
 }  // namespace
 
-void Exchange::send(Outgoing row) {
+void Relay::send(Outgoing row) {
   const std::scoped_lock lock(mutex_);
   outgoing_bytes_ += row.call.body.size();
   outgoing_.push_back(std::move(row));
@@ -22,22 +22,22 @@ void Exchange::send(Outgoing row) {
   for_pump_.notify_one();
 }
 
-bool Exchange::has_room() {
+bool Relay::has_room() {
   const std::scoped_lock lock(mutex_);
   return outgoing_.size() < kMostRows && outgoing_bytes_ < kMostBytes && !stop_.stop_requested();
 }
 
-bool Exchange::half_empty() const {
+bool Relay::half_empty() const {
   return outgoing_.size() <= kMostRows / 2 && outgoing_bytes_ <= kMostBytes / 2 && !stop_.stop_requested();
 }
 
-void Exchange::end_input() {
+void Relay::end_input() {
   const std::scoped_lock lock(mutex_);
   input_ended_ = true;
   for_pump_.notify_one();
 }
 
-void Exchange::wait(std::chrono::milliseconds most, bool for_room) {
+void Relay::wait(std::chrono::milliseconds most, bool for_room) {
   std::unique_lock lock(mutex_);
   const auto called = [&] { return woken_ || (for_room && half_empty()); };
   for_python_.wait_for(lock, most, [&] { return called() || !answers_.empty(); });
@@ -46,27 +46,27 @@ void Exchange::wait(std::chrono::milliseconds most, bool for_room) {
 }
 
 // As many as are still with the server, which would otherwise run dry.
-bool Exchange::enough_answers() const { return answers_.size() + outgoing_.size() >= unanswered_; }
+bool Relay::enough_answers() const { return answers_.size() + outgoing_.size() >= unanswered_; }
 
-void Exchange::wake() {
+void Relay::wake() {
   const std::scoped_lock lock(mutex_);
   woken_ = true;
   for_python_.notify_one();
 }
 
-std::vector<Exchange::Answer> Exchange::take_answers() {
+std::vector<Relay::Answer> Relay::take_answers() {
   const std::scoped_lock lock(mutex_);
-  return std::exchange(answers_, {});
+  return std::relay(answers_, {});
 }
 
-void Exchange::settle(int64_t position, Record record) {
+void Relay::settle(int64_t position, Record record) {
   std::unique_lock lock(mutex_);
   auto verdict = verdicts_.extract(position);
   lock.unlock();
   if (verdict) verdict.mapped().set_value(std::move(record));
 }
 
-std::optional<Row> Exchange::next() {
+std::optional<Row> Relay::next() {
   std::unique_lock lock(mutex_);
   for_pump_.wait(lock, [this] { return !outgoing_.empty() || input_ended_ || stop_.stop_requested(); });
   if (outgoing_.empty() || stop_.stop_requested()) return std::nullopt;
@@ -80,7 +80,7 @@ std::optional<Row> Exchange::next() {
   return Row{.id = std::move(current_.id), .text = std::move(current_.call.body)};
 }
 
-Future<Record> Exchange::run(Row row) {
+Future<Record> Relay::run(Row row) {
   Answer answer{.position = position_};
   const Promise<Record> verdict;
   try {
@@ -97,7 +97,7 @@ Future<Record> Exchange::run(Row row) {
   co_return co_await verdict.future();
 }
 
-void Exchange::hand_over(Answer answer, const Promise<Record>& verdict) {
+void Relay::hand_over(Answer answer, const Promise<Record>& verdict) {
   const std::scoped_lock lock(mutex_);
   if (stop_.stop_requested()) throw Cancelled();
   if (answer.body) verdicts_.emplace(answer.position, verdict);
@@ -106,10 +106,10 @@ void Exchange::hand_over(Answer answer, const Promise<Record>& verdict) {
   if (answers_.size() == 1 || enough_answers()) for_python_.notify_one();
 }
 
-void Exchange::cancel() {
+void Relay::cancel() {
   stop_.request_stop();
   std::unique_lock lock(mutex_);
-  auto verdicts = std::exchange(verdicts_, {});
+  auto verdicts = std::relay(verdicts_, {});
   answers_.clear();
   for_pump_.notify_one();
   lock.unlock();
