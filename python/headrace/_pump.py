@@ -92,7 +92,7 @@ def _stats(text: str) -> Stats:
     stats.input_bound = bool(stats.input_bound)
     if stats.rows_errored_prior:
         stats.hints.append(
-            f"{stats.rows_errored_prior} rows failed in earlier runs. retry_errors=True runs them again."
+            f"{stats.rows_errored_prior} rows failed before. retry_errors=True runs them again."
         )
     for hint in stats.hints:
         log.warning(hint)

@@ -56,7 +56,7 @@ void Relay::wake() {
 
 std::vector<Relay::Answer> Relay::take_answers() {
   const std::scoped_lock lock(mutex_);
-  return std::relay(answers_, {});
+  return std::exchange(answers_, {});
 }
 
 void Relay::settle(int64_t position, Record record) {
@@ -109,7 +109,7 @@ void Relay::hand_over(Answer answer, const Promise<Record>& verdict) {
 void Relay::cancel() {
   stop_.request_stop();
   std::unique_lock lock(mutex_);
-  auto verdicts = std::relay(verdicts_, {});
+  auto verdicts = std::exchange(verdicts_, {});
   answers_.clear();
   for_pump_.notify_one();
   lock.unlock();

@@ -21,7 +21,8 @@ rows = [{"text": f"héllo {n % 40}", "weight": n % 40 / 4} for n in range(50)]
 
 def to_request(row):
     assert row["weight"] != 2, "too heavy"
-    return make_json_request("/chat/completions", {"model": "m", "messages": [{"role": "user", "content": row["text"]}]})
+    messages = [{"role": "user", "content": row["text"]}]
+    return make_json_request("/chat/completions", {"model": "m", "messages": messages})
 
 def parse(row, response):
     words = response["choices"][0]["message"]["content"].split()
