@@ -91,9 +91,7 @@ def _stats(text: str) -> Stats:
     stats = Stats(**{field.name: counts[field.name] for field in fields(Stats) if field.name in counts})
     stats.input_bound = bool(stats.input_bound)
     if stats.rows_errored_prior:
-        stats.hints.append(
-            f"{stats.rows_errored_prior} rows failed before. retry_errors=True runs them again."
-        )
+        stats.hints.append(f"{stats.rows_errored_prior} rows failed before. retry_errors=True runs them again.")
     for hint in stats.hints:
         log.warning(hint)
     log.info("%d rows done and %d failed in %.1f s", stats.rows_processed, stats.rows_failed, stats.elapsed_s)
