@@ -161,16 +161,16 @@ TEST_F(SmolVlmVision, TheTowerGivesTransformersRows) {
 }
 
 TEST_F(SmolVlmVision, TheUsualFramesComeFromEachLayoutOfConfigs) {
-  EXPECT_THAT(load().usual_frames(), FieldsAre(1, 64));
+  EXPECT_THAT(load().usual_frames(), FieldsAre(1, 64, 0));
   folder_.write("preprocessor_config.json", processor_with(R"(,"video_sampling":{"fps":2,"max_frames":10})"));
-  EXPECT_THAT(load().usual_frames(), FieldsAre(2, 10));
+  EXPECT_THAT(load().usual_frames(), FieldsAre(2, 10, 0));
   folder_.write("video_preprocessor_config.json", processor_with(R"(,"fps":0.5,"num_frames":20)"));
-  EXPECT_THAT(load().usual_frames(), FieldsAre(0.5, 20));
+  EXPECT_THAT(load().usual_frames(), FieldsAre(0.5, 20, 0));
   fs::remove(folder_.path() / "preprocessor_config.json");
   folder_.write("processor_config.json",
                 fmt::format(R"({{"image_processor":{},"video_processor":{}}})", processor_with(""),
                             processor_with(R"(,"fps":3,"num_frames":30)")));
-  EXPECT_THAT(load().usual_frames(), FieldsAre(3, 30));
+  EXPECT_THAT(load().usual_frames(), FieldsAre(3, 30, 0));
 }
 
 TEST_F(SmolVlmVision, ASettingThatWeDoNotImplementIsRefusedByName) {

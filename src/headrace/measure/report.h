@@ -77,16 +77,19 @@ struct Report {
 class Reporter {
  public:
   // `name` starts the files' names, as in "bench-read". Throws UsageError if the folder cannot be written.
-  Reporter(const std::string& name, std::string folder, bool json);
+  Reporter(const std::string& name, const std::string& folder, bool json);
 
   // Writes the files, marked as partial, so that a run which is killed leaves what it had.
   void update(const Report& report, const ReportJson& results) const;
-  // Prints the tables, or `results` alone as JSON, and writes the files and names them.
+  // Prints the tables, or `results` alone as JSON, and writes the files and names them. With JSON, the notes
+  // that are warnings go to standard error.
   void finish(const Report& report, const ReportJson& results, bool interrupted) const;
 
  private:
-  std::string folder_;
-  std::string stem_;
+  void write(Report report, const ReportJson& results, bool partial) const;
+
+  std::string stem_;  // the files' path without its ending, or empty
+  std::string started_;
   bool json_;
 };
 

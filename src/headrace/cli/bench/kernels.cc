@@ -35,7 +35,7 @@ int run(const Options& options) {
 
   Report report = {.title = "Kernels against this machine's peak",
                    .clock = "Each operation whole, with its norm, quantising and activation, on every thread at once.",
-                   .facts = {{"threads", fmt::to_string(timing.threads)}, {"repeats", fmt::to_string(timing.repeats)}}};
+                   .facts = {{"Threads", fmt::to_string(timing.threads)}, {"Repeats", fmt::to_string(timing.repeats)}}};
   ReportTable table = {.title = "Kernels", .columns = {"kernel", "shape", "rate", "peak", "unit", "of peak"}};
   ReportBars bars = {.title = "Share of the measured peak", .unit = "%"};
   ReportJson results = ReportJson::array();
