@@ -40,9 +40,7 @@ def serving(capacity: int, seconds: float, spread: float = 0) -> Iterator[str]:
 
 
 def run_client(count: int, command: Callable[[Path, Path], list[str | Path]], whole_process: bool) -> Run:
-    rows = [
-        {"id": str(n), "text": f"Say briefly what a water mill does, for reader {n}."} for n in range(count)
-    ]
+    rows = [{"id": str(n), "text": f"Say briefly what a water mill does, for reader {n}."} for n in range(count)]
     with tempfile.TemporaryDirectory() as folder:
         words = command(write_rows(rows, folder), Path(folder) / "out")
         start = time.perf_counter()

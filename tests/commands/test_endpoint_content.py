@@ -174,8 +174,13 @@ def test_keys_go_only_where_they_are_meant_to(job, headrace, server):
 
 
 def test_no_secret_reaches_the_log_or_the_output(headrace, server, lines, read_rows, tmp_path):
-    server.script = lambda request: error(400, "sesame-key is odd") if request.text == "b" else chat("ok")
-    url = server.url.replace("//", "//me:sesame-password@")
+    def script(request):
+        quoted = f"{request.path} {request.body} sesame-key sesame-password"
+        return error(400, quoted) if request.text == "b" else chat("ok")
+
+    server.script = script
+    server.pages["/v1/models?key=sesame-query"] = server.pages["/v1/models"]
+    url = server.url.replace("//", "//me:sesame-password@") + "?key=sesame-query"
     flags = ("--endpoint", url, "--api-key", "sesame-key", "--extra-body", '{"api_key": "sesame-body"}', "--json")
     result = headrace("generate", lines("a", "b"), "--prompt", "{text}", "-o", tmp_path / "out", *flags, status=3)
     files = [path.read_text("latin-1") for path in (tmp_path / "out").rglob("*") if path.is_file()]
@@ -226,6 +231,14 @@ def test_times_that_a_server_lacks_stop_the_run(job, server, tone):
     assert "--timestamps segment" in job("transcribe", tone, "--timestamps", "word", status=1).stderr
     job("transcribe", tone, "--task", "translate")
     assert server.requests[-1].path == "/v1/audio/translations"
+
+
+def test_what_sglang_lacks_for_speech_is_refused(job, server, tone):
+    server.pages["/v1/models"] = Answer({"data": [{"id": "whisper", "owned_by": "sglang"}]})
+    server.script = lambda _: Answer({"text": "Hello.", "language": None, "segments": []})
+    assert "would ignore --prompt" in job("transcribe", tone, "--prompt", "Mill", status=2).stderr
+    assert "--task translate" in job("transcribe", tone, "--task", "translate", status=2).stderr
+    assert "Leave out --timestamps" in job("transcribe", tone, "--timestamps", "segment", status=1).stderr
 
 
 def test_letters_are_scored_from_the_likeliest_tokens_and_a_gap_is_flagged(job, server, lines, tmp_path):

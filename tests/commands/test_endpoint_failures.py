@@ -265,6 +265,4 @@ def test_every_id_is_in_the_bucket_once_after_failures_a_restart_and_two_kills(j
         server.start()
         assert process.wait(TIMEOUT_SECONDS) == 0
     stored = [(row["id"], row["text"]) for row in minio.read_rows(folder)]
-    assert stored == list(
-        zip(job.ids, numbered(400), strict=True)
-    )
+    assert stored == list(zip(job.ids, numbered(400), strict=True))

@@ -3,10 +3,12 @@
 import base64
 import shutil
 import tarfile
+import threading
 
 import numpy as np
 import pytest
-from scripted_server import ScriptedServer, chat, error
+from conftest import TIMEOUT_SECONDS
+from scripted_server import Answer, ScriptedServer, chat, error
 
 REPLY = "A test card.\n<0.5 - 9> It moves"
 
@@ -98,11 +100,20 @@ def test_where_videos_are_refused_auto_sends_frames_with_their_times(caption, se
 def test_a_choice_of_frames_is_passed_on_or_else_made_here(caption, server, clip):
     flags = (clip, "--fps", 2, "--max-frames", 6)
     caption(*flags)
-    assert rows_sent(server)[0].json["media_io_kwargs"] == {"video": {"fps": 2, "num_frames": 6}}
+    assert rows_sent(server)[0].json["media_io_kwargs"] == {"video": {"fps": 2, "num_frames": 6, "max_frames": 6}}
     server.script = like_vllm(choice=False)
     assert "does not heed --fps" in caption(*flags).stderr
     assert [kind for kind, _ in urls_of(rows_sent(server)[1])] == ["image_url"] * 6
     assert "Give --media frames" in caption(*flags, "--media", "file", status=1).stderr
+
+
+def test_a_vllm_that_does_not_trust_a_choice_of_frames_has_its_flag_named(caption, server, clip):
+    usual = server.script
+    server.pages["/v1/models"] = Answer({"data": [{"id": "marlin", "owned_by": "vllm"}]})
+    server.script = lambda r: error(400, "they are disabled") if "media_io_kwargs" in r.json else usual(r)
+    result = caption(clip, "--max-frames", 2)
+    assert "--trust-request-mm-kwargs" in result.stderr
+    assert result.summary["rows"][0]["frame_times"] == [0, 3.9]
 
 
 def test_stretches_go_as_frames_and_tar_members_inline(caption, server, clip, tmp_path):
@@ -152,6 +163,32 @@ def test_a_clip_that_the_server_refuses_does_not_decide_for_the_others(caption, 
         bad, good = caption(tmp_path, "--media", way, "--workers", 1, status=3).summary["rows"]
         assert "cannot decode it" in bad["error"]
         assert good["error"] is good["frame_times"] is None
+
+
+def test_ten_clips_that_always_give_500_are_ten_error_rows(caption, server, clip, tmp_path):
+    for number in range(20):
+        shutil.copy(clip, tmp_path / f"{number:02}-{'bad' if number % 2 else 'good'}.mp4")
+    usual = server.script
+    server.script = lambda r: error(500, "cannot decode it") if b"-bad.mp4" in r.body else usual(r)
+    rows = caption(tmp_path, "--workers", 1, status=3).summary["rows"]
+    assert [row["error"] for row in rows] == [None, "http 500: cannot decode it (5 tries)"] * 10
+
+
+def test_large_videos_wait_for_room_while_a_server_without_metrics_is_slow(caption, server, clip, tmp_path):
+    padding = 900_000  # so that in base64 three fit in 4 MiB
+    for number in range(12):
+        (tmp_path / f"{number}.mp4").write_bytes(clip.read_bytes() + padding.to_bytes(4) + b"free".ljust(padding - 4))
+    usual, three = server.script, threading.Barrier(3, timeout=TIMEOUT_SECONDS)
+
+    def script(request):
+        if len(request.body) > padding:
+            three.wait()
+        return usual(request)
+
+    server.script = script
+    caption(tmp_path, "--media", "inline", "--max-in-flight", 4, "--concurrency", 64)
+    assert server.most_in_flight == 3
+    assert 3 * padding < server.most_bytes_in_flight <= 4 << 20
 
 
 def test_media_that_adds_no_tokens_is_warned_of(caption, server, clip):

@@ -49,6 +49,11 @@ TEST(Answers, NoKeyIsQuotedEvenIfEscapedOrCut) {
   }
 }
 
+TEST(Answers, NoPasswordOrKeyOfTheUrlIsQuoted) {
+  const Secrets secrets({.url = "https://me:p%40ss@host:81/v1?version=7&api-key=abc"});
+  EXPECT_EQ(secrets.hide("me p%40ss p@ss 81 7 abc"), "me [key] [key] 81 7 [key]");
+}
+
 TEST(Answers, RetryAfterIsSecondsOrADate) {
   constexpr double kNow = 784111717;  // a minute before RFC 9110's example
   EXPECT_EQ(parse_retry_after("86400", kNow), 86400);

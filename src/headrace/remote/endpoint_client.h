@@ -23,6 +23,7 @@ struct EndpointOptions {
   std::string url;      // such as http://host:8000/v1
   std::string api_key;  // never part of a message, even if the server quotes it
   std::vector<std::pair<std::string, std::string>> headers;
+  std::vector<std::string> secrets;  // in the bodies, to be hidden as the key is
   std::optional<std::string> proxy;  // the environment's if absent
 
   int concurrency = 0;                   // 0: found while running

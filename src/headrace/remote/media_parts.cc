@@ -90,9 +90,9 @@ std::optional<JsonMember> add_video_part(std::string& parts, std::string_view ur
   const bool in_part = server == ServerKind::sglang;
   std::string numbers;
   if (choice.fps > 0) numbers += fmt::format(R"(,"fps":{})", choice.fps);
-  if (choice.max_frames > 0) {
-    numbers += fmt::format(R"(,"{}":{})", ours || in_part ? "max_frames" : "num_frames", choice.max_frames);
-  }
+  if (choice.max_frames > 0) numbers += fmt::format(R"(,"max_frames":{})", choice.max_frames);
+  // vLLM's loader for Qwen3-VL and its kin reads the name above, and its plain one reads this.
+  if (choice.max_frames > 0 && !ours && !in_part) numbers += fmt::format(R"(,"num_frames":{})", choice.max_frames);
   next_part(parts).append(R"({"type":"video_url","video_url":{"url":")").append(url);
   parts.append("\"").append(in_part ? numbers : "").append("}}");
   if (in_part || numbers.empty()) return std::nullopt;

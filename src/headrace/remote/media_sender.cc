@@ -9,9 +9,8 @@
 namespace headrace {
 namespace {
 
-// In base64 it stays under the 100 MiB that our own server takes.
+// In base64 it stays under the 100 MiB that our own server takes. SGLang opens no larger file either.
 constexpr uint64_t kMostInlineBytes = uint64_t{64} << 20;
-constexpr int kVllmFrames = 32;
 
 bool is_stretch(const VideoReader& video) {
   return video.file()->offset_seconds > 0 || video.duration() < video.film_seconds();
@@ -49,14 +48,18 @@ MediaSender::Whole MediaSender::video_url(VideoReader* video, const std::stop_to
   const FrameChoice choice = video->choice();
   if (choice.skip_similar > 0 || !trials_.heeds(choice, stop)) {
     const char* flags = choice.skip_similar > 0 ? "--skip-similar" : "--fps or --max-frames";
-    if (asked_ != MediaWay::automatic) throw UsageError("the server does not heed {}. Give --media frames.", flags);
-    tell_once(fmt::format("The server does not heed {}, so videos go as JPEG frames.", flags));
+    const bool needs_trust = link_.kind == ServerKind::vllm && choice.skip_similar == 0;
+    const char* hint = needs_trust ? " vLLM may, if it is started with --trust-request-mm-kwargs." : "";
+    if (asked_ != MediaWay::automatic) {
+      throw UsageError("the server does not heed {}. Give --media frames.{}", flags, hint);
+    }
+    tell_once(fmt::format("The server does not heed {}, so videos go as JPEG frames.{}", flags, hint));
     return {};
   }
-  if (way == MediaWay::inlined && file.size > kMostInlineBytes) return {.why_not = "over 64 MiB"};
-  if (link_.kind == ServerKind::vllm &&
-      (choice.max_frames > kVllmFrames || (choice.fps > 0 && choice.max_frames == 0))) {
-    tell_once("vLLM reads at most 32 frames of a video, unless its --media-io-kwargs has a higher num_frames.");
+  const bool capped = way == MediaWay::inlined || link_.kind == ServerKind::sglang;
+  if (capped && file.size > kMostInlineBytes) return {.why_not = "over 64 MiB"};
+  if (link_.kind == ServerKind::vllm && choice.fps > 0 && choice.max_frames == 0) {
+    tell_once("For many models vLLM reads at most 32 frames of a video, unless --max-frames allows more.");
   }
   video->look_over();
   sent.files |= way == MediaWay::file;

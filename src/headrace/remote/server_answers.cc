@@ -155,8 +155,9 @@ Transcription read_transcription(const std::string& json) {
     reply.no_speech_prob = std::fmin(reply.no_speech_prob, value_or(segment["no_speech_prob"], kNotGiven));
   }
   reply.avg_logprob = tokens > 0 ? logprob / tokens : kNotGiven;
-  return {
-      .reply = std::move(reply), .has_segments = root["segments"].is_array(), .has_words = root["words"].is_array()};
+  // SGLang gives an empty list for a model that has no times.
+  const bool has_segments = !reply.segments.empty();
+  return {.reply = std::move(reply), .has_segments = has_segments, .has_words = root["words"].is_array()};
 }
 
 Reply read_translation(const std::string& json) {

@@ -80,6 +80,7 @@ ServerBackend::~ServerBackend() = default;
 void ServerBackend::start(const std::function<void()>& while_waiting) {
   if (started_) return;
   EndpointOptions endpoint = options_.endpoint;
+  if (const JsonMember* key = find_member(options_.extra, "api_key")) endpoint.secrets.push_back(unquoted(key->json));
   if (options_.launch) {
     LaunchOptions launch = *options_.launch;
     launch.while_waiting = while_waiting;
@@ -121,7 +122,8 @@ void ServerBackend::check(const RequestOptions& options) const {
   if (started_ && !suits(connection_->listed, options.kind)) {
     throw UsageError("{} is not a {} model.", model(), name_of(options.kind));
   }
-  if (options.kind == RequestKind::speech) ServerSpeech::check(options);
+  const ServerKind listed_server = kind().value_or(ServerKind::other);
+  if (options.kind == RequestKind::speech) ServerSpeech::check(options, listed_server);
   if (options.kind != RequestKind::translation) return;
   if (options.translation.length_extra) {
     throw UsageError("--length-extra cannot go to a server, since only it knows the tokens. Use --max-new-tokens.");

@@ -98,7 +98,7 @@ Reply reply_of(Transcription heard, const SpeechOptions& speech) {
 
 }  // namespace
 
-void ServerSpeech::check(const RequestOptions& options) {
+void ServerSpeech::check(const RequestOptions& options, ServerKind server) {
   const SpeechOptions& speech = options.speech;
   const auto refuse_if = [](bool given, std::string_view flag, std::string_view advice) {
     if (given) throw UsageError("{} cannot go to a server, whose audio routes lack it. {}", flag, advice);
@@ -109,6 +109,9 @@ void ServerSpeech::check(const RequestOptions& options) {
   refuse_if(!speech.fallback, "--no-fallback", kOwnKey);
   refuse_if(options.search.max_new_tokens.has_value(), "--max-new-tokens", kOwnKey);
   refuse_if(options.search.seed != 0, "--seed", kOwnKey);
+  if (server != ServerKind::sglang) return;
+  if (!speech.prompt.empty()) throw UsageError("SGLang would ignore --prompt. Leave it out.");
+  if (speech.task == SpeechTask::translate) throw UsageError("SGLang has no route for --task translate.");
 }
 
 Future<Reply> ServerSpeech::post(const Request& request) {

@@ -13,7 +13,7 @@ class ServerSpeech {
   explicit ServerSpeech(const ServerLink& link) : link_(link) {}
 
   // Throws UsageError for options that those routes lack.
-  static void check(const RequestOptions& options);
+  static void check(const RequestOptions& options, ServerKind server);
 
   Future<Reply> post(const Request& request);
 

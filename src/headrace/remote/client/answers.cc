@@ -51,15 +51,35 @@ std::string quote(const std::string& body, const Secrets& secrets) {
   return text.empty() ? "no reason given" : replace_invalid_utf8(text);
 }
 
-bool names_secret(std::string_view header) {
-  const std::string name = ascii_lower(header);
+bool names_secret(std::string_view label) {
+  const std::string name = ascii_lower(label);
   return std::ranges::any_of(std::array{"auth", "key", "token", "secret", "cookie"},
                              [&](const char* word) { return name.find(word) != std::string::npos; });
 }
 
+// Its password, and the values of its query that are keys by their names.
+std::vector<std::string> secrets_of_url(std::string_view url) {
+  const auto before = [](std::string_view text, const char* ends) { return text.substr(0, text.find_first_of(ends)); };
+  const auto after = [&](std::string_view text, const char* marks) {
+    return text.substr(std::min(before(text, marks).size() + 1, text.size()));
+  };
+  std::vector<std::string> secrets;
+  const std::string_view host = before(after(after(url, "/"), "/"), "/?");
+  if (const size_t at = host.rfind('@'); at != std::string_view::npos)
+    secrets.emplace_back(after(host.substr(0, at), ":"));
+  for (std::string_view query = after(url, "?"); !query.empty(); query = after(query, "&")) {
+    const std::string_view parameter = before(query, "&");
+    if (names_secret(before(parameter, "="))) secrets.emplace_back(after(parameter, "="));
+  }
+  return secrets;
+}
+
 }  // namespace
 
-Secrets::Secrets(const EndpointOptions& options) {
+Secrets::Secrets(const EndpointOptions& options) : secrets_(options.secrets) {
+  for (const std::string& secret : secrets_of_url(options.url)) {
+    secrets_.insert(secrets_.end(), {secret, url_unescape(secret)});
+  }
   secrets_.emplace_back(trim(options.api_key));
   for (const auto& [name, value] : options.headers) {
     const std::string_view words = trim(value);
