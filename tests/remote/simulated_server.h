@@ -102,8 +102,11 @@ struct Simulation {
 
   // The throughput, as a share of the best fixed window's.
   [[nodiscard]] double efficiency() const {
-    double best = 0;
-    for (const int times : {1, 2, 4}) best = std::max(best, run(std::min(times * capacity, Window::kMost)).rate);
+    double best = run(capacity).rate;
+    for (const int times : {2, 4}) {
+      // Where the rest are turned away, more cannot be better.
+      if (overload != Overload::rejects) best = std::max(best, run(std::min(times * capacity, Window::kMost)).rate);
+    }
     return run().rate / best;
   }
 };
