@@ -4,12 +4,16 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
+from scripted_server import ScriptedServer, error
+from scripted_server import chat as reply
 
 T5 = "google-t5/t5-small"
 FEW = ("--batch-items", 5, "--batch-size", 2, "--concurrency", 3, "--requests-per-case", 2, "--quality-samples", 4)
@@ -95,6 +99,63 @@ def test_load_works_for_jobs_on_media(headrace, job, tiny, tiny_smolvlm, example
     (variant,) = variants_of(headrace("bench", "load", job, *arguments, *small, "--json").summary)
     assert (variant["bulk"]["items"], variant["online"]["items"], variant["online"]["errors"]) == (2, 2, 0)
     assert variant["quality_vs_reference"]["changed"] == (job == "caption")
+
+
+def test_a_server_gets_every_row_and_all_clients_at_once_and_its_key_is_in_no_report(headrace, files, tmp_path):
+    clients = threading.Barrier(3, timeout=60)
+
+    def script(request):
+        # After 2 rows to warm up and 5 in bulk come the 6 of the online run.
+        if not request.probe and 7 < len(server.requests) <= 13:
+            clients.wait()
+        return reply(request.text[: request.json["max_tokens"]])
+
+    secrets = ("--api-key", "s3cret", "--extra-body", '{"api_key": "s3cret"}')
+    flags = ("--max-new-tokens", 10, *secrets, *FEW, "--json", "--report", tmp_path)
+    with ScriptedServer(script) as server:
+        run = headrace("bench", "load", "generate", files / "titles.txt", "--endpoint", server.url, *flags)
+    (variant,) = variants_of(run.summary)
+    assert [request.json["max_tokens"] for request in server.requests] == [10] * (2 + 5 + 6 + 4) + [2048] * 4
+    assert server.most_in_flight == 3
+    assert [diff["reference"] for diff in variant["quality_vs_reference"]["sample_diffs"]] == TITLES[1:3]
+    assert "s3cret" not in run.stdout + run.stderr + "".join(path.read_text() for path in tmp_path.iterdir())
+
+
+def test_a_refused_reference_keeps_the_timings_and_can_be_given_its_own_flags(
+    headrace, files, tmp_path
+):
+    (tmp_path / "v.toml").write_text(
+        '[[variants]]\nname = "refused"\n'
+        '[[variants]]\nname = "fits"\nquality_reference_overrides = { max_new_tokens = 100 }\n'
+    )
+    flags = ("--max-new-tokens", 10, *FEW, "--variants", tmp_path / "v.toml", "--json")
+    with ScriptedServer(lambda r: error(400, "no room") if r.json["max_tokens"] > 100 else reply("a")) as server:
+        run = headrace("bench", "load", "generate", files / "titles.txt", "--endpoint", server.url, *flags, status=3)
+    refused, fits = variants_of(run.summary)
+    assert "quality_reference_overrides" in refused["error"]
+    assert "no room" in refused["error"]
+    assert (refused["online"]["items"], refused["quality_vs_reference"]) == (6, None)
+    assert (fits["quality_reference_overrides"], fits["quality_vs_reference"]["same"]) == ({"max_new_tokens": 100}, 4)
+
+
+def test_a_launched_server_is_gone_before_the_next_variant_needs_its_port(headrace, chat):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    variants = '[[variants]]\nname = "a"\n[[variants]]\nname = "b"'
+    run = headrace(*chat(variants), *FEW, "--launch", "headrace", "--launch-port", port, "--json")
+    assert [variant["online"]["errors"] for variant in variants_of(run.summary)] == [0, 0]
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", port))
+
+
+def test_load_reads_a_bucket(headrace, minio, tiny_smolvlm, files):
+    bucket = minio.new_bucket()
+    for name in ("film.mp4", "broken.mp4"):
+        minio.put(f"{bucket}/clips/{name}", (files / name).read_bytes())
+    flags = ("--model", tiny_smolvlm, "--max-new-tokens", 2, "--stop", "e", *FEW, "--json")
+    run = headrace("bench", "load", "caption", f"s3://{bucket}/clips", *flags, env=minio.env, status=3)
+    (variant,) = variants_of(run.summary)
+    assert (variant["input_rows"], variant["online"]["items"], variant["online"]["errors"]) == (2, 6, 3)
 
 
 def test_the_example_names_columns_and_flags_that_exist(headrace, examples, tmp_path):
@@ -206,7 +267,7 @@ def test_the_three_modes_give_the_answers_of_score_and_a_broken_clip_stops_nothi
         shares = film["samples"][mode][1]["probabilities"]
         assert shares["subject"] == pytest.approx(answers["subject"]["probabilities"])
         assert shares["writing"]["true"] == pytest.approx(answers["writing"]["noul"])
-        assert shares["has.fins"]["true"] == pytest.approx(answers["has"]["probabilities"]["fins"])
+        assert shares["has.fins"]["yes"] == pytest.approx(answers["has"]["probabilities"]["fins"])
     separate, serial, batched = (film["samples"][mode][0]["execution"]["prompt_tokens"] for mode in MODES)
     assert separate > serial == batched
     assert [(each["max_logit_delta"], each["all_winners_match"]) for each in film["comparisons"]] == [(0, True)] * 4

@@ -166,6 +166,9 @@ void describe_load(const std::vector<ScenarioResult>& scenarios, Report& report)
     for (const VariantResult& variant : scenario.variants) table.rows.push_back(cells_of(variant));
     report.blocks.emplace_back(std::move(table));
     for (const VariantResult& variant : scenario.variants) add_warnings(variant, report);
+    if (std::ranges::any_of(scenario.variants, &VariantResult::remote)) {
+      report.blocks.emplace_back(ReportNote{"Rows are sent more than once. If the server keeps a cache, turn it off."});
+    }
     add_charts(scenario, report);
     for (const VariantResult& variant : scenario.variants) {
       const std::string name = scenario.name + ", " + variant.name;

@@ -47,6 +47,7 @@ struct VariantResult {
   ReportJson overrides = ReportJson::object();
   ReportJson reference_overrides = ReportJson::object();
   ReportJson settings = ReportJson::object();  // as really used
+  bool remote = false;
   int input_rows = 0;
   std::optional<Throughput> bulk;
   std::optional<Throughput> online;

@@ -28,7 +28,8 @@ struct Options {
 // One variant in one scenario.
 struct Pair {
   JobCall candidate;
-  JobCall reference;
+  TrialRequest lifted;               // what makes it its own reference, with the model that is loaded
+  std::optional<JobCall> reference;  // only if the file gives it further flags, which may need another load
   VariantResult result;
 };
 
@@ -44,53 +45,60 @@ std::vector<std::string> variable_flags(const std::string& job) {
   return names;
 }
 
-JobCall with_entries(const JobCall& call, const std::vector<ProfileEntry>& entries) {
+std::vector<FlagValue> flags_of(const std::vector<ProfileEntry>& entries) {
   std::vector<FlagValue> flags;
   flags.reserve(entries.size());
   for (const ProfileEntry& entry : entries) flags.push_back({entry.flag, entry.value});
-  return call.with(flags);
+  return flags;
 }
 
-void add_json(const std::vector<ProfileEntry>& entries, ReportJson& object) {
-  for (const ProfileEntry& entry : entries) {
-    std::string key = entry.flag;
-    std::ranges::replace(key, '-', '_');
-    const std::string value = shown_value(entry.flag, entry.value);
+std::string key_of(std::string flag) {
+  std::ranges::replace(flag, '-', '_');
+  return flag;
+}
+
+void add_json(const std::vector<FlagValue>& flags, ReportJson& object) {
+  for (const auto& [name, value] : without_secrets(flags)) {
     const ReportJson typed = ReportJson::parse(value, nullptr, false);
-    object[key] = typed.is_number() || typed.is_boolean() ? typed : ReportJson(value);
+    object[key_of(name)] = typed.is_number() || typed.is_boolean() ? typed : ReportJson(value);
   }
 }
 
-// Lifts the caps on the length of results, and notes that in `overrides`.
-JobCall untruncated(JobCall call, ReportJson& overrides) {
-  const int64_t cap = parse_number<int>(flag_value(call, "max-new-tokens").value_or("")).value_or(0);
-  for (std::string name : {"max-new-tokens", "length-extra", "length-min", "ignore-end"}) {
-    if (std::erase_if(call.flags, [&](const FlagValue& flag) { return flag.name == name; }) == 0) continue;
-    std::ranges::replace(name, '-', '_');
-    overrides[name] = nullptr;
+// Lifts the caps on the length of results.
+TrialRequest untruncated(const JobCall& call) {
+  TrialRequest lifted;
+  for (const char* name : {"max-new-tokens", "length-extra", "length-min", "ignore-end"}) {
+    if (flag_value(call, name)) lifted.unset.emplace_back(name);
   }
-  if (call.job != "generate" && call.job != "caption") return call;
+  if (call.job != "generate" && call.job != "caption") return lifted;
+  const int64_t cap = parse_number<int>(flag_value(call, "max-new-tokens").value_or("")).value_or(0);
   const int64_t tokens = std::clamp<int64_t>(4 * cap, kLeastReferenceTokens, std::numeric_limits<int>::max());
-  overrides["max_new_tokens"] = tokens;
-  return call.with({{"max-new-tokens", fmt::to_string(tokens)}});
+  lifted.flags.push_back({"max-new-tokens", fmt::to_string(tokens)});
+  return lifted;
 }
 
 Pair pair_of(const Options& options, const JobCall& call, const NamedFlags& scenario, const NamedFlags& variant) {
-  Pair pair{.candidate = with_entries(with_entries(call, scenario.entries), variant.entries),
+  Pair pair{.candidate = call.with(flags_of(scenario.entries)).with(flags_of(variant.entries)),
             .result = {.name = variant.name, .description = variant.description}};
   // A window that adapts would hold the clients back.
-  if (flag_value(pair.candidate, "endpoint") || flag_value(pair.candidate, "launch")) {
+  if (flag_value(pair.candidate, "endpoint") || flag_value(pair.candidate, "launch") ||
+      flag_value(pair.candidate, "launch-command")) {
     const int window = std::max(options.concurrency, std::min(options.batch_size, kMostClients));
     pair.candidate = pair.candidate.with({{"concurrency", fmt::to_string(window)}});
   }
+  pair.lifted = untruncated(pair.candidate);
+  const JobCall reference = pair.lifted.applied_to(pair.candidate).with(flags_of(variant.reference_entries));
+  if (!variant.reference_entries.empty()) pair.reference = reference;
+
   VariantResult& result = pair.result;
-  add_json(variant.entries, result.overrides);
+  add_json(flags_of(variant.entries), result.overrides);
   result.reference_overrides = result.overrides;
-  pair.reference = with_entries(untruncated(pair.candidate, result.reference_overrides), variant.reference_entries);
-  add_json(variant.reference_entries, result.reference_overrides);
+  for (const std::string& name : pair.lifted.unset) result.reference_overrides[key_of(name)] = nullptr;
+  add_json(pair.lifted.flags, result.reference_overrides);
+  add_json(flags_of(variant.reference_entries), result.reference_overrides);
   try {
     check_trial(pair.candidate, true);
-    check_trial(pair.reference);
+    check_trial(reference);
   } catch (const UsageError& error) {
     if (options.variants.empty()) throw;
     throw UsageError("scenario \"{}\" with variant \"{}\": {}", scenario.name, variant.name, error.what());
@@ -112,38 +120,55 @@ Throughput time_clients(Trial& trial, std::vector<Client> clients) {
   return throughput_of(run.seconds, run.request_seconds, run.results);
 }
 
+Throughput told(const char* run, Throughput speed) {
+  log::info("  {}: {:.2f} rows/s", run, speed.items_per_second);
+  return speed;
+}
+
+std::vector<RowResult> reference_results(const Pair& pair, const Client& sample, int rows,
+                                         std::optional<Trial>& trial) {
+  try {
+    TrialRequest request = pair.reference ? TrialRequest() : pair.lifted;
+    request.clients = {sample};
+    if (pair.reference) trial.emplace(*pair.reference, TrialOptions{.rows = rows, .quiet = true});
+    if (trial->rows() < rows) throw TrialFailed(TrialFailed::Cause::error, "it reads fewer rows");
+    TrialRun run = trial->run(request);
+    require_results(run);
+    return std::move(run.results);
+  } catch (const TrialFailed& failure) {
+    throw TrialFailed(
+        TrialFailed::Cause::error,
+        fmt::format("the untruncated reference, which quality_reference_overrides can change: {}", failure.what()));
+  }
+}
+
 void measure(const Options& options, const Pair& pair, VariantResult& result) {
   const int each = options.requests_per_case;
   const int wanted = std::max({options.batch_items, options.concurrency * each, options.quality_samples});
   std::optional<Trial> trial(std::in_place, pair.candidate, TrialOptions{.rows = wanted});
   const int rows = result.input_rows = trial->rows();
   result.settings = settings_of(trial->facts());
+  result.remote = trial->facts().remote;
 
   const int size = options.batch_size;
   if (options.warmup_batches > 0) time_clients(*trial, {cycle_rows(rows, 0, options.warmup_batches * size, size)});
-  result.bulk = time_clients(*trial, {cycle_rows(rows, 0, options.batch_items, size)});
+  result.bulk = told("bulk", time_clients(*trial, {cycle_rows(rows, 0, options.batch_items, size)}));
   std::vector<Client> clients(options.concurrency);
   for (int at = 0; at < options.concurrency; ++at) clients[at] = cycle_rows(rows, at * each, each, 1);
-  result.online = time_clients(*trial, std::move(clients));
+  result.online = told("online", time_clients(*trial, std::move(clients)));
 
   const int samples = std::min(rows, options.quality_samples);
-  const TrialRequest sample{.clients = {cycle_rows(rows, 0, samples, size)}};
-  const TrialRun candidate = trial->run(sample);
+  const Client sample = cycle_rows(rows, 0, samples, size);
+  const TrialRun candidate = trial->run(TrialRequest{.clients = {sample}});
   const std::vector<RowInput> inputs = trial->facts().inputs;
-  if (pair.reference.flags != pair.candidate.flags) {
-    trial.emplace(pair.reference, TrialOptions{.rows = samples, .quiet = true});
-  }
-  if (trial->rows() < samples) throw TrialFailed(TrialFailed::Cause::error, "the reference reads fewer rows");
-  const TrialRun reference = trial->run(sample);
-  require_results(reference);
-  result.quality = agreement_of(inputs, candidate.results, reference.results);
+  result.quality = agreement_of(inputs, candidate.results, reference_results(pair, sample, samples, trial));
 }
 
 Report report_of(const Options& options, const JobCall& call, const std::vector<ScenarioResult>& scenarios) {
   Report report{.title = "Load on " + call.job,
                 .clock =
                     "From the first request to the last answer, with reading and decoding media and waiting in "
-                    "the queue. Loading the model and warming up are left out. Nothing is cached.",
+                    "the queue. Loading the model and warming up are left out. No result is reused.",
                 .facts = facts_of(call)};
   report.facts.insert(
       report.facts.end(),
@@ -179,7 +204,7 @@ int run(const Options& options, const JobCall& call) {
     const NamedFlags& scenario = file.scenarios[at / file.variants.size()];
     if (at % file.variants.size() == 0) {
       found.push_back({.name = scenario.name, .description = scenario.description});
-      add_json(scenario.entries, found.back().overrides);
+      add_json(flags_of(scenario.entries), found.back().overrides);
     }
     VariantResult& result = found.back().variants.emplace_back(pairs[at].result);
     result.error = cases.attempt(fmt::format("{}, {} ({} of {})", scenario.name, result.name, at + 1, pairs.size()),

@@ -1,5 +1,6 @@
 #include "headrace/cli/bench/trial.h"
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 
@@ -14,6 +15,7 @@ using Cause = TrialFailed::Cause;
 
 constexpr double kWatchSeconds = 0.05;
 constexpr double kTraceSeconds = 0.01;
+constexpr double kServerStopSeconds = 60;
 
 std::unique_ptr<Process> start_process(const TrialOptions& options) {
   if (DeferredInterrupt::requested()) throw Cancelled();
@@ -23,6 +25,11 @@ std::unique_ptr<Process> start_process(const TrialOptions& options) {
 }
 
 }  // namespace
+
+JobCall TrialRequest::applied_to(JobCall call) const {
+  std::erase_if(call.flags, [&](const FlagValue& flag) { return std::ranges::count(unset, flag.name) > 0; });
+  return call.with(flags);
+}
 
 void check_trial(const JobCall& call, bool open_input) {
   call_job(call, [&](const JobOptions& options, const JobPlan& plan) {
@@ -41,7 +48,12 @@ Trial::Trial(const JobCall& call, const TrialOptions& options) : options_(option
   facts_ = message_in<TrialFacts>(ask(line_of(TrialStart{call, options}), options.load_deadline));
 }
 
-Trial::~Trial() = default;
+// The next trial may need the port and the GPU of a server that this one launched, so that is stopped in good order.
+Trial::~Trial() {
+  if (!facts_.remote || failure_ || DeferredInterrupt::requested()) return;
+  process_->write_line("");
+  process_->wait(kServerStopSeconds);
+}
 
 TrialRun Trial::run(const TrialRequest& request) {
   auto run = message_in<TrialRun>(ask(line_of(request), request.deadline));

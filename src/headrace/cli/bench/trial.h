@@ -57,8 +57,12 @@ struct TrialFacts {
 
 struct TrialRequest {
   std::vector<Client> clients;
-  std::vector<FlagValue> flags;  // for this run only. They cannot change the rows, nor how the model was loaded
-  double deadline = HUGE_VAL;    // seconds
+  // For this run only. They cannot change the rows, nor how the model was loaded.
+  std::vector<FlagValue> flags;
+  std::vector<std::string> unset;  // flags of the call to leave out
+  double deadline = HUGE_VAL;      // seconds
+
+  [[nodiscard]] JobCall applied_to(JobCall call) const;
 };
 
 // Rows and requests are in the order of the request.

@@ -11,23 +11,14 @@
 #include "headrace/base/log.h"
 #include "headrace/base/signals.h"
 #include "headrace/cli/bench/trial.h"
+#include "headrace/cli/server_flags.h"
 
 namespace headrace {
-
-// Reports are passed around, so they hold no key, nor a URL's password.
-inline std::string shown_value(const std::string& flag, std::string value) {
-  if (flag.ends_with("key") || flag.ends_with("header")) return "(hidden)";
-  const size_t scheme = value.find("://");
-  if (flag != "endpoint" || scheme == std::string::npos) return value;
-  const size_t host = scheme + 3;
-  const size_t at = value.rfind('@', value.find('/', host));
-  return at == std::string::npos || at < host ? value : value.erase(host, at + 1 - host);
-}
 
 inline std::vector<std::pair<std::string, std::string>> facts_of(const JobCall& call) {
   std::vector<std::pair<std::string, std::string>> facts = {{"Job", call.job}};
   for (const std::string& input : call.inputs) facts.emplace_back("Input", input);
-  for (const auto& [name, value] : call.flags) facts.emplace_back("--" + name, shown_value(name, value));
+  for (const auto& [name, value] : without_secrets(call.flags)) facts.emplace_back("--" + name, value);
   return facts;
 }
 

@@ -2,6 +2,7 @@
 
 // What a Trial and its process say to each other, as lines of JSON. The first request is a TrialStart, answered by
 // TrialFacts. Each later one is a TrialRequest, answered by a TrialRun. Any answer may be a TrialFault instead.
+// An empty line ends the process.
 
 #include <nlohmann/json.hpp>
 #include <string>
@@ -27,7 +28,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialStart, call, options)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowInput, id, description, reference)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialFacts, model, revision, precision, encoder_precision, isa, threads, workers,
                                    batch, remote, load_seconds, inputs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialRequest, clients, flags)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialRequest, clients, flags, unset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BranchAnswer, name, outcomes, logits, probabilities)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowResult, text, error, language, flags, prompt_tokens, completion_tokens, answers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialRun, seconds, request_seconds, results, totals)

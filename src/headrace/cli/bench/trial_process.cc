@@ -85,7 +85,7 @@ TrialFacts load(const TrialStart& start, Loaded& loaded) {
 
 TrialRun run(const TrialRequest& request, const Loaded& loaded) {
   TrialRun done;
-  call_job(loaded.call.with(request.flags), [&](const JobOptions& options, const JobPlan& plan) {
+  call_job(request.applied_to(loaded.call), [&](const JobOptions& options, const JobPlan& plan) {
     JobTask work(options, plan, loaded.model);
     const Stopwatch clock;
     Served served =
@@ -117,7 +117,7 @@ int serve_trial() {
   try {
     std::string line;
     if (std::getline(std::cin, line)) answer(load(message_in<TrialStart>(line), loaded));
-    while (std::getline(std::cin, line)) answer(run(message_in<TrialRequest>(line), loaded));
+    while (std::getline(std::cin, line) && !line.empty()) answer(run(message_in<TrialRequest>(line), loaded));
     return kDoneStatus;
   } catch (const UsageError& error) {
     answer(TrialFault{Cause::wrong_call, error.what()});
