@@ -14,7 +14,7 @@ REPLY = "A test card.\n<0.5 - 9> It moves"
 
 
 def urls_of(request):
-    content = request.json["messages"][-1]["content"]
+    content = [] if request.probe else request.json["messages"][-1]["content"]
     return [(part["type"], part[part["type"]]["url"]) for part in content if part["type"] != "text"]
 
 
