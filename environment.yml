@@ -33,6 +33,7 @@ dependencies:
   - nlohmann_json 3.*
   - openssl >=3
   - pcre2
+  - pugixml 1.*
   - simdjson 4.*
   - soxr
   - tomlplusplus 3.*

@@ -24,7 +24,9 @@ def signature(method, target, headers, names):
     key = f"AWS4{SECRET}".encode()
     for text in [*scope, "\n".join(["AWS4-HMAC-SHA256", headers["x-amz-date"], "/".join(scope), digest])]:
         key = hmac.digest(key, text.encode(), "sha256")
-    return f"AWS4-HMAC-SHA256 Credential={KEY}/{'/'.join(scope)}, SignedHeaders={';'.join(names)}, Signature={key.hex()}"
+    return (
+        f"AWS4-HMAC-SHA256 Credential={KEY}/{'/'.join(scope)}, SignedHeaders={';'.join(names)}, Signature={key.hex()}"
+    )
 
 
 def refusal(status, code):
@@ -120,7 +122,7 @@ class Gateway(Server):
         if not url.path.startswith("/me/films/"):
             return refusal(404, "NoSuchBucket")
         key = unquote(url.path.removeprefix("/me/films/"))
-        if "//" in key or "./" in key or key.endswith("/"):
+        if re.search(r"^\.?/|/$|//|\.\./|\.\.$|\\", key):
             return refusal(400, "InvalidKey")
         if method == "PUT":
             self.files[key] = body

@@ -5,9 +5,11 @@ import hashlib
 import http.client
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import tarfile
+import threading
 import time
 from pathlib import Path
 
@@ -15,6 +17,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from bucket_servers import Gateway, Proxy, refusal, signature
+from conftest import TIMEOUT_SECONDS
+
 from buckets import KEY, SECRET
 
 NO_KEYS = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
@@ -224,6 +228,57 @@ def test_a_run_waits_for_a_bucket_that_comes_back(transcribe, minio, proxy, data
     assert "answers again" in result.stderr
 
 
+def test_ctrl_c_ends_the_wait_for_a_bucket_that_hangs(transcribe, proxy, data):
+    asked, ended = threading.Event(), threading.Event()
+
+    def hang(method, target, forward):
+        if method != "GET" or not target.endswith("a.wav"):
+            return forward()
+        asked.set()
+        ended.wait()
+        return None
+
+    proxy.fault = hang
+    with transcribe.start(f"{data}/clips/a.wav", env={**proxy.env, "HEADRACE_BUCKET_PATIENCE": "inf"}) as process:
+        try:
+            assert asked.wait(TIMEOUT_SECONDS)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(TIMEOUT_SECONDS) in (130, -signal.SIGINT)
+        finally:
+            ended.set()
+            process.kill()
+
+
+@pytest.mark.parametrize("code", ["AccessDenied", "InvalidObjectState"])
+def test_a_file_that_is_barred_or_in_cold_storage_is_an_error_row(transcribe, proxy, data, code):
+    def bar(method, target, forward):
+        return refusal(403, code) if method == "GET" and target.endswith(("long.wav", "0/audio.tar")) else forward()
+
+    proxy.fault = bar
+    if code == "AccessDenied":
+        inputs, failed = [f"{data}/clips/{{a,long}}.wav"], {"long.wav"}
+    else:
+        inputs, failed = [f"{data}/clips/{{a,long}}.wav", f"{data}/shards"], {"long.wav", "0/audio.tar", "cut.tar/3"}
+    rows = transcribe(*inputs, "--json", env=proxy.env, status=3).summary["rows"]
+    assert {row["id"] for row in rows if row["error"]} == failed
+
+
+def test_keys_that_may_list_but_not_read_stop_the_run(transcribe, minio, proxy, data):
+    def bar(method, target, forward):
+        return refusal(403, "AccessDenied") if method == "GET" and "/data/" in target else forward()
+
+    proxy.fault = bar
+    out = f"{minio.new_bucket()}/out"
+    assert "may read there" in transcribe(f"{data}/clips", "-o", f"s3://{out}", env=proxy.env, status=1).stderr
+    assert minio.read_rows(out) == []
+
+
+def test_a_bucket_that_never_answers_stops_the_run_before_the_model_loads(headrace, proxy, corpus, data, tmp_path):
+    proxy.fault = lambda *_: None
+    for arguments in [[data], [corpus / "clips", "-o", data], [corpus / "clips", "--export", f"{data}/all.csv"]]:
+        assert "cannot reach" in headrace("transcribe", *arguments, "--model", tmp_path, env=proxy.env, status=2).stderr
+
+
 def make_public(minio, bucket):
     resources = [f"arn:aws:s3:::{bucket}", f"arn:aws:s3:::{bucket}/*"]
     rule = {"Effect": "Allow", "Principal": "*", "Action": ["s3:GetObject", "s3:ListBucket"], "Resource": resources}
@@ -297,6 +352,10 @@ def test_hf_buckets_are_reached_by_the_gateways_rules(transcribe, headrace, mini
         lengths = {"a.wav": 0.1, ODD_NAME: 0.2, "deep/er/c.WAV": 0.4, "long.wav": 70}
         assert {row["id"]: row["duration"] for row in rows} == pytest.approx(lengths)
 
+        gateway.files["m.jsonl"] = b'{"audio": "clips/a.wav"}\n{"audio": "clips\\\\a.wav"}\n'
+        rows = transcribe("hf://buckets/me/films/m.jsonl", "--json", env=env, status=3).summary["rows"]
+        assert [row["error"] is None for row in rows] == [True, False]
+        assert "may hold no" in transcribe(job[0], "-o", "hf://buckets/me/films/a//b", env=env, status=2).stderr
         assert "no such bucket" in headrace("status", "hf://buckets/me/other/out", env=env, status=2).stderr
         gateway.seen.clear()
         refused = transcribe(*job, env={**env, "AWS_ACCESS_KEY_ID": "AKIAofanothercloud"}, status=2).stderr

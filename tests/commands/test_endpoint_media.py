@@ -97,6 +97,14 @@ def test_where_videos_are_refused_auto_sends_frames_with_their_times(caption, se
     assert "Give --media frames" in caption(clip, "--media", "inline", status=1).stderr
 
 
+def test_a_video_in_a_bucket_goes_inline(caption, server, clip, minio):
+    bucket = minio.new_bucket()
+    minio.put(f"{bucket}/clips/a.mp4", clip.read_bytes())
+    caption(f"s3://{bucket}/clips", "-o", f"s3://{bucket}/out", env=minio.env)
+    assert [bytes_of(url) for request in rows_sent(server) for _, url in urls_of(request)] == [clip.read_bytes()]
+    assert [(row["id"], row["duration"]) for row in minio.read_rows(f"{bucket}/out")] == [("a.mp4", 4)]
+
+
 def test_a_choice_of_frames_is_passed_on_or_else_made_here(caption, server, clip):
     flags = (clip, "--fps", 2, "--max-frames", 6)
     caption(*flags)

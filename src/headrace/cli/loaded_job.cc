@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "headrace/base/input_file.h"
 #include "headrace/base/system.h"
+#include "headrace/base/url.h"
 #include "headrace/cli/load_engine.h"
 #include "headrace/cli/server_options.h"
 #include "headrace/cli/server_task.h"
@@ -16,10 +18,23 @@ namespace {
 constexpr int kThreadsPerWorker = 4;
 // With a server, every core is free for media, and some workers will be waiting for a disk.
 constexpr int kLeastServerWorkers = 4;
+// Files that keep their paths are not read ahead, so it is the workers that wait for a mount.
+constexpr int kLeastMountWorkers = 16;
 constexpr int kWidestWindow = 512;
 
-int worker_count(const JobOptions& options, const LoadedModel& model) {
+// Whether a server may be sent a file's path in place of its bytes.
+bool keeps_paths(const JobOptions& options, const JobPlan& plan) {
+  const std::string& way = options.server.media;
+  return options.server.used() && plan.most_rows && (way == "auto" || way == "file");
+}
+
+bool is_on_mount(const std::string& input) { return !is_url(input) && disk_of(plain_name(input)) != Disk::local; }
+
+int worker_count(const JobOptions& options, const JobPlan& plan, const LoadedModel& model) {
   if (options.workers > 0) return options.workers;
+  if (keeps_paths(options, plan) && std::ranges::any_of(plan.inputs, is_on_mount)) {
+    return std::max(usable_cores(), kLeastMountWorkers);
+  }
   if (model.server != nullptr) return std::max(usable_cores(), kLeastServerWorkers);
   return (model.info.threads - 1) / kThreadsPerWorker + 1;
 }
@@ -90,7 +105,7 @@ LoadedModel load_model(const JobOptions& options, const JobPlan& plan, Job& reco
 }
 
 JobTask::JobTask(const JobOptions& options, const JobPlan& plan, const LoadedModel& model)
-    : worker_count_(worker_count(options, model)),
+    : worker_count_(worker_count(options, plan, model)),
       workers_(worker_count_),
       limits_{.max_rows = rows_in_flight(options, plan, model, worker_count_), .retry_errors = options.retry_errors},
       server_(model.server),
@@ -99,10 +114,10 @@ JobTask::JobTask(const JobOptions& options, const JobPlan& plan, const LoadedMod
             return plan.make_task(*backend, workers_, batch);
           }),
       task_(make_task_()) {
-  // A server may be sent a file's path in place of its bytes.
-  auto ahead = std::make_unique<ReadAhead>(std::move(task_), ReadAheadOptions{.max_rows = limits_.max_rows,
-                                                                              .max_bytes = limits_.max_bytes,
-                                                                              .from_mounts = server_ == nullptr});
+  auto ahead =
+      std::make_unique<ReadAhead>(std::move(task_), ReadAheadOptions{.max_rows = limits_.max_rows,
+                                                                     .max_bytes = limits_.max_bytes,
+                                                                     .from_mounts = !keeps_paths(options, plan)});
   limits_.rows_ahead = [task = ahead.get()] { return task->rows_ahead(); };
   task_ = std::move(ahead);
   if (server_ == nullptr) return;

@@ -1,6 +1,6 @@
 #include "headrace/corpus/buckets/s3.h"
 
-#include <charconv>
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <tuple>
@@ -8,7 +8,6 @@
 #include "headrace/base/file_system.h"
 #include "headrace/base/url.h"
 #include "headrace/corpus/buckets/s3_client.h"
-#include "headrace/corpus/buckets/xml.h"
 
 namespace headrace {
 namespace {
@@ -16,18 +15,29 @@ namespace {
 // S3 takes 10,000 parts, so a file may have 625 GiB.
 constexpr size_t kUploadPartBytes = 64 << 20;
 
+struct Page {
+  std::vector<FileEntry> entries;
+  std::optional<std::string> next;  // a token, unless this is the last
+};
+
+S3Request list_request(std::string folder, std::string_view more) {
+  if (!folder.empty() && !folder.ends_with('/')) folder += '/';
+  return {.query = fmt::format("list-type=2&prefix={}{}", url_escape(folder), more)};
+}
+
 class S3FileSystem final : public FileSystem {
  public:
   explicit S3FileSystem(S3Settings settings) : client_(std::move(settings)) {}
 
   [[nodiscard]] std::optional<FileEntry> find(const std::string& url) const override {
     const S3Request request{.method = "HEAD", .key = key_of(url)};
+    if (!client_.can_hold(request.key)) return std::nullopt;
     S3Reply reply{.http = {.status = 404}};
     if (!request.key.empty()) reply = client_.send(request);
     if (reply.http.ok()) return FileEntry{.url = url, .size = reply.http.number("content-length").value_or(0)};
     // The answer to a HEAD does not say what is wrong, or whether it is the bucket that is missing.
-    const std::string page = list_page(request.key, "&max-keys=1");
-    if (request.key.empty() || !xml_elements(page, "Contents").empty()) return FileEntry{.url = url, .folder = true};
+    const bool holds_files = !list_page(request.key, "&max-keys=1").entries.empty();
+    if (request.key.empty() || holds_files) return FileEntry{.url = url, .folder = true};
     if (reply.http.status != 404 && reply.http.status != 400) client_.fail(request, reply);
     return std::nullopt;
   }
@@ -35,19 +45,13 @@ class S3FileSystem final : public FileSystem {
   [[nodiscard]] std::vector<FileEntry> list(const std::string& folder, bool recursive) const override {
     std::vector<FileEntry> entries;
     for (std::string onward;;) {
-      const std::string page = list_page(key_of(folder), onward + (recursive ? "" : "&delimiter=%2F"));
-      for (const std::string_view file : xml_elements(page, "Contents")) {
-        FileEntry entry{.url = fmt::format("{}/{}", client_.bucket(), xml_text(file, "Key"))};
-        const std::string size = xml_text(file, "Size");
-        std::from_chars(size.data(), size.data() + size.size(), entry.size);
+      Page page = list_page(key_of(folder), onward + (recursive ? "" : "&delimiter=%2F"));
+      for (FileEntry& entry : page.entries) {
         if (!entry.url.ends_with('/')) entries.push_back(std::move(entry));  // a console's mark for a folder
       }
-      for (const std::string_view inner : xml_elements(page, "CommonPrefixes")) {
-        entries.push_back({.url = plain_name(client_.bucket() + '/' + xml_text(inner, "Prefix")), .folder = true});
-      }
-      if (xml_text(page, "IsTruncated") != "true") return entries;
-      const std::string next = "&continuation-token=" + url_escape(xml_text(page, "NextContinuationToken"));
-      if (next.ends_with('=') || next == onward) throw UsageError("{} gave only a part of its listing", folder);
+      if (!page.next) return entries;
+      const std::string next = "&continuation-token=" + url_escape(*page.next);
+      if (page.next->empty() || next == onward) throw UsageError("{} gave only a part of its listing", folder);
       onward = next;
     }
   }
@@ -56,18 +60,25 @@ class S3FileSystem final : public FileSystem {
                                                 std::optional<uint64_t> size) const override {
     if (size == 0) return find(url) ? std::optional<std::string>("") : std::nullopt;
     const S3Request request{.key = key_of(url), .offset = offset, .size = size};
-    if (request.key.empty()) return std::nullopt;
+    if (request.key.empty() || !client_.can_hold(request.key)) return std::nullopt;
     S3Reply reply = client_.send(request);
     if (reply.http.ok()) return std::move(reply.body);
     if (reply.http.status == 416) return "";  // the range starts past the end
+    if (reply.code == "AccessDenied" && reads_beside(url)) {
+      throw RowError("cannot read {}: the keys may read the files beside it, but not this one", url);
+    }
     if (reply.http.status != 404) client_.fail(request, reply);
     if (reply.code != "NoSuchKey") std::ignore = list_page(request.key, "&max-keys=1");  // is the bucket there?
     return std::nullopt;
   }
 
   void write(const std::string& url, std::string_view bytes) override {
-    if (bytes.size() > kUploadPartBytes) return write_in_parts(key_of(url), bytes);
-    std::ignore = succeed({.method = "PUT", .key = key_of(url), .body = bytes});
+    const std::string key = key_of(url);
+    if (!client_.can_hold(key)) {
+      throw UsageError("cannot write {}: a path in a Hugging Face bucket may hold no //, ../ or backslash", url);
+    }
+    if (bytes.size() > kUploadPartBytes) return write_in_parts(key, bytes);
+    std::ignore = succeed({.method = "PUT", .key = key, .body = bytes});
   }
 
   void remove(const std::string& url) override {
@@ -87,17 +98,40 @@ class S3FileSystem final : public FileSystem {
     return reply;
   }
 
-  [[nodiscard]] std::string list_page(std::string folder, std::string_view more) const {
-    if (!folder.empty() && !folder.ends_with('/')) folder += '/';
-    const S3Request request{.query = fmt::format("list-type=2&prefix={}{}", url_escape(folder), more)};
-    S3Reply reply = succeed(request);
-    if (reply.body.find("<ListBucketResult") == std::string::npos) client_.fail(request, reply);
-    return std::move(reply.body);
+  [[nodiscard]] Page list_page(const std::string& folder, std::string_view more) const {
+    const S3Request request = list_request(folder, more);
+    return page_of(request, succeed(request));
+  }
+
+  [[nodiscard]] Page page_of(const S3Request& request, const S3Reply& reply) const {
+    const pugi::xml_document document = parse_xml(reply.body);
+    const pugi::xml_node result = document.child("ListBucketResult");
+    if (result.empty()) client_.fail(request, reply);
+    Page page;
+    for (const pugi::xml_node file : result.children("Contents")) {
+      page.entries.push_back(
+          {.url = client_.bucket() + '/' + file.child_value("Key"), .size = file.child("Size").text().as_ullong()});
+    }
+    for (const pugi::xml_node inner : result.children("CommonPrefixes")) {
+      page.entries.push_back({.url = plain_name(client_.bucket() + '/' + inner.child_value("Prefix")), .folder = true});
+    }
+    if (result.child("IsTruncated").text().as_bool()) page.next = result.child_value("NextContinuationToken");
+    return page;
+  }
+
+  // Tells one barred file from keys that may read nothing.
+  [[nodiscard]] bool reads_beside(const std::string& url) const {
+    const S3Request request = list_request(key_of(url.substr(0, url.rfind('/'))), "&max-keys=8");
+    const S3Reply reply = client_.send(request);
+    return reply.http.ok() && std::ranges::any_of(page_of(request, reply).entries, [&](const FileEntry& other) {
+             return other.url != url && client_.send({.key = key_of(other.url), .size = 1}).http.ok();
+           });
   }
 
   void write_in_parts(const std::string& key, std::string_view bytes) {
     const S3Reply begun = succeed({.method = "POST", .key = key, .query = "uploads=", .body = ""});
-    const std::string upload = "uploadId=" + url_escape(xml_text(begun.body, "UploadId"));
+    const std::string upload =
+        "uploadId=" + url_escape(parse_xml(begun.body).document_element().child_value("UploadId"));
     try {
       std::string parts = "<CompleteMultipartUpload>";
       for (size_t number = 1, start = 0; start < bytes.size(); ++number, start += kUploadPartBytes) {
@@ -111,7 +145,7 @@ class S3FileSystem final : public FileSystem {
       parts += "</CompleteMultipartUpload>";
       // Its status is sent before the work is done.
       const S3Reply ended = succeed({.method = "POST", .key = key, .query = upload, .body = parts});
-      if (ended.body.find("<Error") != std::string::npos) {
+      if (!parse_xml(ended.body).child("Error").empty()) {
         throw Unreachable("{} failed to join the parts of {}", client_.bucket(), key);
       }
     } catch (const Error&) {

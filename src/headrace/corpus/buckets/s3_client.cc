@@ -6,7 +6,6 @@
 
 #include "headrace/base/background.h"
 #include "headrace/base/file_system.h"
-#include "headrace/corpus/buckets/xml.h"
 
 namespace headrace {
 namespace {
@@ -17,6 +16,10 @@ std::string word_or_nothing(std::string_view text) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-';
   };
   return std::string(text.size() <= 64 && std::ranges::all_of(text, fits) ? text : "");
+}
+
+std::string error_field(const HttpResponse& response, const char* name) {
+  return word_or_nothing(parse_xml(response.refusal).child("Error").child_value(name));
 }
 
 std::string escaped_path(std::string_view key) {
@@ -47,6 +50,19 @@ auto receiver(const S3Request& request, std::string& body) {
 
 }  // namespace
 
+pugi::xml_document parse_xml(std::string_view text) {
+  pugi::xml_document document;
+  document.load_buffer(text.data(), text.size(), pugi::parse_default | pugi::parse_ws_pcdata_single);
+  return document;
+}
+
+bool S3Client::can_hold(std::string_view key) const {
+  if (!bucket().starts_with("hf://")) return true;
+  const auto holds = [&](std::string_view part) { return key.find(part) != std::string_view::npos; };
+  return !(key.starts_with('/') || key.starts_with("./") || key.ends_with('/') || key.ends_with("..") || holds("//") ||
+           holds("../") || holds("\\"));
+}
+
 std::string S3Client::address(const S3Request& request, const std::string& region) const {
   std::string root = settings_.endpoint;
   if (root.empty()) root = fmt::format("https://s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
@@ -75,8 +91,7 @@ S3Reply S3Client::exchange(Connection& connection, const S3Request& request, con
   HttpRequest first = plain;
   first.stop_at_header = "location";
   first.keep_dots = true;
-  const bool reads = request.method == "GET" || request.method == "HEAD";
-  if (!reads) first.method = request.method;
+  if (!request.reads()) first.method = request.method;
   first.body = request.body;
   if (request.body) first.headers.emplace_back("Content-Type: application/octet-stream");
   if (const S3Keys keys = settings_.keys(); !keys.key.empty()) {
@@ -86,7 +101,8 @@ S3Reply S3Client::exchange(Connection& connection, const S3Request& request, con
   reply.http = connection.bucket.send(first);
 
   const std::string location(reply.http.header("location"));
-  if (reads && reply.http.status / 100 == 3 && !location.empty() && reply.http.header("x-amz-bucket-region").empty()) {
+  if (request.reads() && reply.http.status / 100 == 3 && !location.empty() &&
+      reply.http.header("x-amz-bucket-region").empty()) {
     plain.url = location.starts_with('/') ? url_origin(plain.url) + location : location;
     reply.http = connection.elsewhere.send(plain);
     // The bucket has vouched for the file, and will give a fresh address.
@@ -94,7 +110,7 @@ S3Reply S3Client::exchange(Connection& connection, const S3Request& request, con
       throw Unreachable("cannot follow {} to where it keeps {}: {}", bucket(), request.key, reply.http.describe());
     }
   }
-  reply.code = word_or_nothing(xml_text(reply.http.refusal, "Code"));
+  reply.code = error_field(reply.http, "Code");
   return reply;
 }
 
@@ -114,7 +130,7 @@ S3Reply S3Client::send(const S3Request& request) {
 
   S3Reply reply = exchange(*connection, request, region);
   std::string home = word_or_nothing(reply.http.header("x-amz-bucket-region"));
-  if (home.empty()) home = word_or_nothing(xml_text(reply.http.refusal, "Region"));
+  if (home.empty()) home = error_field(reply.http, "Region");
   const bool moved = !reply.http.ok() && !home.empty() && home != region;
   if (moved) reply = exchange(*connection, request, home);
 
@@ -131,13 +147,12 @@ S3Reply S3Client::send(const S3Request& request) {
 
 void S3Client::fail(const S3Request& request, const S3Reply& reply) const {
   const std::string url = request.key.empty() ? bucket() : fmt::format("{}/{}", bucket(), request.key);
-  const bool reads = request.method == "GET" || request.method == "HEAD";
-  const std::string_view action = !reads ? "write" : request.key.empty() ? "list" : "read";
+  const std::string_view action = !request.reads() ? "write" : request.key.empty() ? "list" : "read";
   const std::string what = fmt::format("cannot {} {} ({})", action, url, describe(reply));
 
   constexpr std::array kOfOneFile{"InvalidObjectState", "KeyTooLongError", "InvalidURI", "XMinioInvalidObjectName",
                                   "XMinioInvalidResourceName"};
-  if (reads && std::ranges::find(kOfOneFile, reply.code) != kOfOneFile.end()) throw RowError("{}", what);
+  if (request.reads() && std::ranges::find(kOfOneFile, reply.code) != kOfOneFile.end()) throw RowError("{}", what);
   if (reply.http.status == 404 || reply.http.ok()) {
     if (has_answered_ && reply.http.status == 404) throw Unreachable("{}: the bucket is gone", what);
     throw UsageError("{}: there is no such bucket. Make it, or check its name and the endpoint", what);

@@ -1,14 +1,18 @@
 #pragma once
 
-// Requests to one bucket, over libcurl. Arrow's client does not do for Hugging Face's gateway: its options cannot turn
-// off the SDK's aws-chunked checksums, which the gateway does not parse. It also asks for a file's size before each
-// read.
+// Requests to one bucket, which libcurl signs. Arrow's S3FileSystem, as of 25.0, does not do:
+// - It reports a missing bucket as a missing file, so a bucket that goes away would turn the rest into error rows.
+// - A failure's status and code reach the caller only within a sentence, along with the server's own words.
+// - It follows a delete with a put of "folder/", and none of its options turns off aws-chunked checksums. Hugging
+//   Face's gateway takes neither.
+// - It asks for a file's size before it reads, which doubles the requests for a manifest's clips.
 
 #include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <pugixml.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +29,8 @@ struct S3Request {
   std::optional<std::string_view> body;
   uint64_t offset = 0;
   std::optional<uint64_t> size;
+
+  [[nodiscard]] bool reads() const { return method == "GET" || method == "HEAD"; }
 };
 
 struct S3Reply {
@@ -33,12 +39,18 @@ struct S3Reply {
   std::string code;  // of an error, such as NoSuchKey
 };
 
+// Empty unless the text starts as XML.
+pugi::xml_document parse_xml(std::string_view text);
+
 // Safe from several threads.
 class S3Client {
  public:
   explicit S3Client(S3Settings settings) : settings_(std::move(settings)), region_(settings_.region) {}
 
   [[nodiscard]] const std::string& bucket() const { return settings_.bucket; }
+
+  // Hugging Face's gateway bars some keys, and does not document what it answers to them.
+  [[nodiscard]] bool can_hold(std::string_view key) const;
 
   // Follows a download's redirect, and the bucket to its region. Throws Unreachable for a passing fault.
   S3Reply send(const S3Request& request);

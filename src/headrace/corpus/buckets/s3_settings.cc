@@ -28,6 +28,7 @@ std::optional<std::string> first_set(std::initializer_list<const char*> variable
   return std::nullopt;
 }
 
+// The AWS SDK's reader finds no keys, and says nothing, after a byte-order mark or if their names are in capitals.
 // Settings that are nested under `s3 =` count as the section's own. Returns whether the section is there.
 bool read_section(const char* variable, std::string_view usual_name, const std::string& section, Profile& profile) {
   std::ifstream file(

@@ -4,6 +4,7 @@
 #include <archive_entry.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <exception>
 #include <new>
 #include <utility>
@@ -29,13 +30,16 @@ std::string member_name(const char* in_locale, const char* in_utf8) {
 struct TarStream::Fetcher {
   Fetcher(const std::filesystem::path& url, std::optional<uint64_t> size) : file(url, size) {}
 
-  static la_ssize_t read(archive* /*handle*/, void* self, const void** bytes) {
+  static la_ssize_t read(archive* handle, void* self, const void** bytes) {
     constexpr uint64_t kBufferBytes = 64 << 10;
     Fetcher& fetcher = *static_cast<Fetcher*>(self);
     try {
       fetcher.buffer.resize(std::min(kBufferBytes, fetcher.file.size() - fetcher.position));
       fetcher.file.read_at(fetcher.position, std::as_writable_bytes(std::span(fetcher.buffer)));
     } catch (const MissingFile&) {
+      return ARCHIVE_FATAL;
+    } catch (const RowError& error) {
+      archive_set_error(handle, EACCES, "%s", error.what());
       return ARCHIVE_FATAL;
     } catch (...) {
       fetcher.failure = std::current_exception();
