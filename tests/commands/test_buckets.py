@@ -241,7 +241,8 @@ def test_ctrl_c_ends_the_wait_for_a_bucket_that_hangs(transcribe, proxy, data):
     proxy.fault = hang
     with transcribe.start(f"{data}/clips/a.wav", env={**proxy.env, "HEADRACE_BUCKET_PATIENCE": "inf"}) as process:
         try:
-            assert asked.wait(TIMEOUT_SECONDS)
+            while not asked.wait(0.05):
+                assert process.poll() is None, process.stderr.read()
             process.send_signal(signal.SIGINT)
             assert process.wait(TIMEOUT_SECONDS) in (130, -signal.SIGINT)
         finally:
@@ -312,6 +313,7 @@ def test_a_wrong_bucket_or_wrong_keys_stop_the_run_before_the_model_loads(headra
         ([f"s3://{public}", "-o", f"s3://{public}/out"], NO_KEYS, "cannot write"),
         ([f"{data}/clips/b.wav"], {}, "does not exist"),
         ([f"{data}/shards/{{0..2}}/audio.tar"], {}, "shards/2/audio.tar does not exist"),
+        ([local, "-o", f"{data}/../../{public}/out"], {}, "may hold no"),
         ([f"{data}/*.mp3"], {}, "no file matches"),
         ([f"s3://{KEY}:{SECRET}@absent/a.wav"], {}, "Keys go in"),
         ([data], {"HEADRACE_BUCKET_PATIENCE": "long"}, "number of seconds"),

@@ -148,7 +148,6 @@ HttpResponse HttpClient::exchange(const std::string& url, const HttpRequest& req
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, request.receive ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
   curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request.method.empty() ? nullptr : request.method.c_str());
-  curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, request.keep_dots ? 1L : 0L);
   if (request.body) {
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body->size()));
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.body->empty() ? "" : request.body->begin());

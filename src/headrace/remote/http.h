@@ -51,7 +51,6 @@ struct HttpRequest {
   std::optional<std::string_view> body;
   std::vector<std::string> headers;
   std::optional<S3Signature> signature;
-  bool keep_dots = false;  // in the path, as parts of a name
 };
 
 // One request at a time, over a kept connection.

@@ -75,7 +75,7 @@ class S3FileSystem final : public FileSystem {
   void write(const std::string& url, std::string_view bytes) override {
     const std::string key = key_of(url);
     if (!client_.can_hold(key)) {
-      throw UsageError("cannot write {}: a path in a Hugging Face bucket may hold no //, ../ or backslash", url);
+      throw UsageError("cannot write {}: its path may hold no ./ or ../, nor on Hugging Face // or a backslash", url);
     }
     if (bytes.size() > kUploadPartBytes) return write_in_parts(key, bytes);
     std::ignore = succeed({.method = "PUT", .key = key, .body = bytes});
@@ -83,6 +83,7 @@ class S3FileSystem final : public FileSystem {
 
   void remove(const std::string& url) override {
     const S3Request request{.method = "DELETE", .key = key_of(url)};
+    if (!client_.can_hold(request.key)) return;
     const S3Reply reply = client_.send(request);
     if (!reply.http.ok() && (reply.http.status != 404 || reply.code == "NoSuchBucket")) client_.fail(request, reply);
   }

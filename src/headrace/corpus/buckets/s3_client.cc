@@ -57,10 +57,12 @@ pugi::xml_document parse_xml(std::string_view text) {
 }
 
 bool S3Client::can_hold(std::string_view key) const {
+  const std::string path = fmt::format("/{}/", key);
+  if (path.find("/./") != std::string::npos || path.find("/../") != std::string::npos) return false;
   if (!bucket().starts_with("hf://")) return true;
   const auto holds = [&](std::string_view part) { return key.find(part) != std::string_view::npos; };
-  return !(key.starts_with('/') || key.starts_with("./") || key.ends_with('/') || key.ends_with("..") || holds("//") ||
-           holds("../") || holds("\\"));
+  return !(key.starts_with('/') || key.ends_with('/') || key.ends_with("..") || holds("//") || holds("../") ||
+           holds("\\"));
 }
 
 std::string S3Client::address(const S3Request& request, const std::string& region) const {
@@ -90,7 +92,6 @@ S3Reply S3Client::exchange(Connection& connection, const S3Request& request, con
 
   HttpRequest first = plain;
   first.stop_at_header = "location";
-  first.keep_dots = true;
   if (!request.reads()) first.method = request.method;
   first.body = request.body;
   if (request.body) first.headers.emplace_back("Content-Type: application/octet-stream");

@@ -49,7 +49,8 @@ class S3Client {
 
   [[nodiscard]] const std::string& bucket() const { return settings_.bucket; }
 
-  // Hugging Face's gateway bars some keys, and does not document what it answers to them.
+  // libcurl signs a path only after taking out its . and .. parts, which gives another key. Hugging Face's gateway bars
+  // more, and does not document what it answers to them.
   [[nodiscard]] bool can_hold(std::string_view key) const;
 
   // Follows a download's redirect, and the bucket to its region. Throws Unreachable for a passing fault.
