@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "headrace/base/ascii.h"
 #include "headrace/cli/chat_flags.h"
 #include "headrace/cli/load_engine.h"
 #include "headrace/cli/print_row.h"
@@ -13,6 +14,11 @@
 
 namespace headrace {
 namespace {
+
+// The one prompt for captions that Marlin-2B was trained on.
+constexpr const char* kMarlinPrompt =
+    "Provide a spatial description of this clip followed by time-ranged events.\n"
+    "For each event, give the time range as <start - end> and a short description.";
 
 struct Options {
   JobOptions job{.model = kDefaultVisionModel,
@@ -66,6 +72,7 @@ int run(const Options& options, const std::vector<std::string>& inputs, const Jo
   CaptionOptions caption{.request = chat_request(options.chat, options.job, options.visual.no_tiles),
                          .system = options.chat.system,
                          .segment_seconds = options.segment_seconds};
+  if (ascii_lower(options.job.model).find("marlin-2b") != std::string::npos) caption.video_prompt = kMarlinPrompt;
   if (options.chat.prompt) caption.video_prompt = caption.still_prompt = *options.chat.prompt;
   const auto make_task = [&](Backend& backend, Workers& workers, int most_rows) {
     caption.frames = frames_for(options.visual, backend.abilities());
