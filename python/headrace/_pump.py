@@ -5,7 +5,8 @@ import inspect
 import json
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from numbers import Integral, Real
 from typing import Any
@@ -29,6 +30,17 @@ def _stop_all() -> None:
     for run in list(_running):
         run.stop()
         run.join()
+
+
+@contextmanager
+def _keywords_for_flags() -> Iterator[None]:
+    """The engine's advice names the command's flags."""
+    try:
+        yield
+    except Error as error:
+        text = str(error).replace("--retry-errors", "fail_fast=0")
+        error.args = (text.replace("--allow-changed-settings", "allow_changed_settings=True"),)
+        raise
 
 
 def _count(name: str, value: Any, least: int) -> int:
@@ -90,6 +102,10 @@ def _stats(text: str) -> Stats:
     counts = json.loads(text)
     stats = Stats(**{field.name: counts[field.name] for field in fields(Stats) if field.name in counts})
     stats.input_bound = bool(stats.input_bound)
+    if stats.rows_failed:
+        stats.hints.append(f"{stats.rows_failed} rows failed. retry_errors=True runs them again.")
+    if stats.rows_deduped:
+        stats.hints.append(f"{stats.rows_deduped} rows were skipped, since an earlier row had the same id.")
     if stats.rows_errored_prior:
         stats.hints.append(f"{stats.rows_errored_prior} rows failed before. retry_errors=True runs them again.")
     for hint in stats.hints:
@@ -152,7 +168,8 @@ def pump(
     if isinstance(output, str | os.PathLike | ParquetSink):
         sink = output if isinstance(output, ParquetSink) else ParquetSink(output)
         sink = replace(sink, flush_every=flush_rows or sink.flush_every, schema=schema or sink.schema)
-        destination = Folder(sink, shard, allow_changed_settings)
+        with _keywords_for_flags():
+            destination = Folder(sink, shard, allow_changed_settings)
     elif schema is not None:
         raise UsageError("schema is for an output folder, and has no effect on a sink of your own.")
     else:
@@ -170,7 +187,8 @@ def pump(
     finally:
         _running.discard(run)
     try:
-        stats = run.result()
+        with _keywords_for_flags():
+            stats = run.result()
     except Error as error:
         raise error from callbacks.input_error or callbacks.first_error
     if callbacks.input_error:

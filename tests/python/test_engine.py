@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -21,16 +22,18 @@ import json, os, sys, threading
 from pathlib import Path
 from urllib.parse import unquote
 sys.path.insert(0, {str(Path(scripted_server.__file__).parent)!r})
-from scripted_server import ScriptedServer, chat
+from scripted_server import Answer, ScriptedServer, chat
 
 def script(request):
     content = request.json["messages"][-1]["content"]
-    if isinstance(content, str):
-        return chat(content)
-    return chat(Path(unquote(content[0]["video_url"]["url"].removeprefix("file://"))).read_text())
+    if isinstance(content, str) or "video_url" not in content[0]:
+        return chat(request.text)
+    path = Path(unquote(content[0]["video_url"]["url"].removeprefix("file://"))).resolve(strict=True)
+    return chat(f"what {{path.name}} shows" if "time-ranged events" in request.text else "not Marlin's prompt")
 
 Path(__file__).with_suffix(".json").write_text(json.dumps({{"id": os.getpid(), "arguments": sys.argv[1:]}}))
-ScriptedServer(script, port=int(sys.argv[sys.argv.index("--port") + 1])).start()
+pages = {{"/v1/models": Answer({{"data": [{{"id": sys.argv[2]}}]}})}}
+ScriptedServer(script, pages, int(sys.argv[sys.argv.index("--port") + 1])).start()
 threading.Event().wait()
 """
 
@@ -103,19 +106,32 @@ def test_another_server_can_be_waited_for(server):
         wait_for_health(server.url, 0.1, poll_interval=0.01, accept=lambda reply: reply.status_code == 418)
 
 
-def test_the_example_captions_a_folder_into_a_bucket(vllm, examples, minio, tmp_path):
-    names = ["a #1.mp4", "night/b.MOV"]
-    (tmp_path / "clips/night").mkdir(parents=True)
-    for name in [*names, "notes.txt"]:
-        (tmp_path / "clips" / name).write_text(f"what {name} shows")
-    bucket = minio.new_bucket()
-    variables = {name: value for name, value in {**os.environ, **minio.env}.items() if value is not None}
-    command = [sys.executable, examples / "caption_clips.py", tmp_path / "clips", f"s3://{bucket}/captions"]
-    result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=300)
+@pytest.mark.parametrize("form", ["script", "command"])
+def test_the_example_captions_a_folder_into_a_bucket(vllm, headrace, examples, ffmpeg, minio, tmp_path, form):
+    folder, names = tmp_path / "clips", ["a #1.mp4", "night/b.MOV"]
+    (folder / "night").mkdir(parents=True)
+    (folder / "notes.txt").touch()
+    for name in names:
+        ffmpeg("-f", "lavfi", "-i", "testsrc=size=64x64:rate=5:duration=1", "-c:v", "mpeg4", folder / name)
+    output = f"{minio.new_bucket()}/captions"
 
-    assert result.stdout == "2 captioned, 0 failed, 0 done before\n", result.stderr
-    rows = minio.read_rows(f"{bucket}/captions")
-    assert [(row["id"], row["caption"]) for row in rows] == [(name, f"what {name} shows") for name in names]
+    # Each as the example's own text has it.
+    text = (examples / "caption_clips.py").read_text()
+    program = {"script": "python", "command": "headrace"}[form]
+    line = next(line for line in text.splitlines() if line.startswith(f"    {program} "))
+    ours = {
+        "python": sys.executable,
+        "headrace": headrace.binary,
+        "/mnt/films": folder,
+        "hf://buckets/me/films/captions": f"s3://{output}",
+    }
+    command = [ours.get(word, word) for word in shlex.split(line)]
+    variables = {name: value for name, value in {**os.environ, **minio.env}.items() if value is not None}
+    result = subprocess.run(command, env=variables, cwd=examples.parent, capture_output=True, text=True, timeout=300)
+
+    assert result.returncode == 0, result.stderr
+    captions = [(row["id"], row["caption"]) for row in minio.read_rows(output)]
+    assert captions == [("a #1.mp4", "what a #1.mp4 shows"), ("night/b.MOV", "what b.MOV shows")]
     arguments = " ".join(vllm()["arguments"])
-    assert f"--allowed-local-media-path {tmp_path / 'clips'}" in arguments
+    assert f"--allowed-local-media-path {folder}" in arguments
     assert "Qwen3_5ForConditionalGeneration" in arguments

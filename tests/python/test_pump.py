@@ -4,6 +4,7 @@ import asyncio
 import email
 import io
 import json
+import os
 import signal
 import sqlite3
 import threading
@@ -30,11 +31,12 @@ pytest_plugins = ["pumping"]
 MARKER = "__saturate/completions/shard-0.done"
 
 
-def test_rows_are_stored_and_counted_and_a_second_call_resumes(server, read_rows, tmp_path):
+def test_rows_are_stored_and_counted_and_a_second_call_resumes(server, read_rows, tmp_path, caplog):
     stats = pump(numbered(300) + numbered(2), to_request, parse, server.url, tmp_path)
     assert read_rows(tmp_path) == [{"id": key, "said": row["text"], "error": None} for key, row in numbered(300)]
     assert (stats.rows_total, stats.rows_processed, stats.rows_deduped, stats.rows_unaccounted) == (302, 300, 2, 0)
     assert (stats.prompt_tokens, stats.completion_tokens) == (1500, 900)
+    assert "2 rows were skipped" in caplog.text
     assert json.loads((tmp_path / "__saturate/completions/stats-0.json").read_text())["rows_total"] == 302
     assert (tmp_path / MARKER).is_file()
 
@@ -116,6 +118,7 @@ def test_an_exception_in_a_callback_fails_its_row_and_is_logged_once(server, rea
     assert errors[:3] + errors[4:] == [None, "client: KeyError: 'gone'", "client: KeyError: 'gone'", None, None]
     assert errors[3].startswith("client: TypeError: parse must return a dict")
     assert (stats.rows_failed, caplog.text.count("in faulty_request")) == (3, 1)
+    assert "3 rows failed" in caplog.text
     assert existing_ids(tmp_path, retry_errors=True) == {"000", "004", "005"}
 
     assert pump(numbered(6), to_request, parse, server.url, tmp_path).rows_errored_prior == 3
@@ -127,7 +130,7 @@ def test_a_parse_that_never_works_stops_the_run_with_its_traceback(server, read_
     def broken(response):
         return response["choises"]
 
-    with pytest.raises(FatalTransportError, match="choises") as raised:
+    with pytest.raises(FatalTransportError, match=r"choises.*\n.*fail_fast=0") as raised:
         pump(numbered(rows), to_request, broken, server.url, tmp_path, **options)
     assert raised.value.__cause__.__traceback__.tb_next.tb_next.tb_frame.f_code.co_name == "broken"
     assert read_rows(tmp_path) == []
@@ -194,6 +197,26 @@ pump(({"text": str(n)} for n in range(20)), to_request, noting, endpoint, output
         assert process.communicate(timeout=60)[1].endswith("KeyboardInterrupt\n")
     assert len(read_rows(tmp_path)) in (9, 10)
     assert not (tmp_path / MARKER).exists()
+
+
+def test_ctrl_c_waits_for_the_parts_that_are_on_their_way_to_a_bucket(server, minio):
+    job = """
+import os
+calls = iter(range(40))
+def interrupted(response):
+    if next(calls) == 30:
+        raise KeyboardInterrupt
+    return parse(response)
+try:
+    pump(({"text": str(n)} for n in range(40)), to_request, interrupted, endpoint, output, flush_every=2)
+except KeyboardInterrupt:
+    os._exit(7)
+"""
+    folder = f"{minio.new_bucket()}/out"
+    variables = {name: value for name, value in {**os.environ, **minio.env}.items() if value is not None}
+    with start_script(SCRIPT + job, server.url, f"s3://{folder}", env=variables) as process:
+        assert (process.communicate(timeout=120)[1], process.returncode) == ("", 7)
+    assert len(minio.read_rows(folder)) == 30
 
 
 def test_python_ends_cleanly_while_a_daemon_thread_pumps(server, read_rows, tmp_path):

@@ -1,12 +1,13 @@
 """Scripts and folders pass between saturate and this package."""
 
 import os
+import signal
 from collections import Counter
 
 import pytest
 import saturate
 from pumping import numbered, parse, start_script, to_request
-from scripted_server import chat, error
+from scripted_server import ScriptedServer, chat, error
 
 import headrace as ours
 
@@ -66,6 +67,39 @@ def test_each_resumes_what_the_other_left_half_done(server, read_rows, tmp_path,
     assert (stats.rows_done_prior, stats.rows_processed) == (40, 20)
     assert Counter(request.text for request in server.requests) == Counter(map(str, range(60)))
     assert [row["id"] for row in read_rows(tmp_path)] == sorted(map(saturate.content_id, rows(60)))
+
+
+KILLED = """
+import os, signal, sys, time
+from pathlib import Path
+from saturate import pump
+
+endpoint, output = sys.argv[1:]
+before = len(list(Path(output).glob("part-*")))
+
+def parse(response):
+    if len(list(Path(output).glob("part-*"))) > before + 3:
+        os.kill(os.getpid(), signal.SIGKILL)
+    time.sleep(0.002)
+    return {"said": response["choices"][0]["message"]["content"]}
+
+to_request = lambda row: {"messages": [{"role": "user", "content": row["text"]}]}
+pump(({"text": str(n)} for n in range(10**9)), to_request, parse, endpoint, output, flush_every=3)
+"""
+
+
+@pytest.mark.parametrize(("killed", "other"), [("saturate", ours), ("headrace", saturate)], ids=["theirs", "ours"])
+def test_each_resumes_after_the_other_was_killed(server, read_rows, tmp_path, killed, other):
+    with start_script(KILLED.replace("from saturate", f"from {killed}"), server.url, tmp_path) as process:
+        stderr = process.communicate(timeout=120)[1]
+    assert process.returncode == -signal.SIGKILL, stderr
+    saved = {row["said"] for _, row in saturate.read_output(str(tmp_path))}
+    texts = [str(n) for n in range(max(map(int, saved)) + 20)]
+
+    with ScriptedServer() as second:
+        other.pump([{"text": text} for text in texts], to_request, parse, second.url, str(tmp_path))
+    assert Counter(request.text for request in second.requests) == Counter(set(texts) - saved)
+    assert Counter(row["said"] for row in read_rows(tmp_path)) == Counter(texts)
 
 
 def test_the_command_reports_on_and_exports_a_folder_of_pump(server, headrace, tmp_path):
