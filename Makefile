@@ -16,7 +16,7 @@ CXX_FILES = $(shell find src python tests -name '*.cc' -o -name '*.h')
 PYTHON_SOURCE := scripts bench python examples
 PIP_INSTALL := .env/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action=ignore
 
-.PHONY: all demo test test-browser test-package sanitize lint format bench bench-translate bench-generate bench-caption bench-endpoint install clean environment configure
+.PHONY: all demo test test-browser test-package sanitize lint format bench bench-translate bench-generate bench-caption bench-decode bench-endpoint install clean environment configure
 
 all: configure
 	.env/bin/cmake --build $(BUILD) --target headrace
@@ -72,6 +72,10 @@ bench-generate: all
 
 bench-caption: all
 	.env/bin/python bench/caption.py $(BENCH_ARGS)
+
+bench-decode: all
+	$(PIP_INSTALL) 'soundfile>=0.12,<1'
+	.env/bin/python bench/decode.py $(BENCH_ARGS)
 
 bench-endpoint: configure
 	$(PIP_INSTALL) -r requirements-test.txt

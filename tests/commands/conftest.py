@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from buckets import minio, minio_process  # noqa: F401 (fixtures)
 
+from buckets import minio, minio_process  # noqa: F401 (fixtures)
 from decoders import write_decoder
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -276,6 +276,27 @@ TEST_F(Pump, KeepsTickingWhileTheSourceBlocksAndNoRowEnds) {
   EXPECT_TRUE(run().finished());
 }
 
+TEST_F(Pump, BlamesASourceThatBlocksAndASinkThatDoes) {
+  std::counting_semaphore<> looked(0);
+  // Far more looks than the rest of the run takes.
+  const auto block = [&] {
+    for (int look = 0; look < 100; ++look) looked.acquire();
+  };
+  options.task_load = [&] {
+    looked.release();
+    return TaskLoad();
+  };
+  source.rows = numbered_rows(1);
+  source.at_end = block;
+  EXPECT_EQ(run().held_back.value_or(HeldBack()).by, Stage::input);
+
+  source.position = 0;
+  source.at_end = nullptr;
+  sink.on_write = block;
+  ids = {};
+  EXPECT_EQ(run().held_back.value_or(HeldBack()).by, Stage::output);
+}
+
 TEST_F(Pump, AnInterruptKeepsFinishedRowsAndLeavesTheRestUnwritten) {
   source.rows = numbered_rows(100);
   task.holds = [](const std::string& id) { return id != "0" && id != "2"; };

@@ -9,6 +9,7 @@ Workers::Workers(int count) {
 void Workers::post(std::coroutine_handle<> coroutine) {
   // Notified under the lock: once the coroutine runs, it may finish the job and so have this object destroyed.
   const std::scoped_lock lock(mutex_);
+  ++load_;
   ready_.push_back(coroutine);
   posted_.notify_one();
 }
@@ -20,6 +21,7 @@ void Workers::work(const std::stop_token& stop) {
     ready_.pop_front();
     lock.unlock();
     coroutine.resume();
+    --load_;
     lock.lock();
   }
 }

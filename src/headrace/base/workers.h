@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <coroutine>
 #include <deque>
@@ -24,10 +25,14 @@ class Workers {
     return Hop{{}, this};
   }
 
+  // The coroutines that are running here or waiting to.
+  [[nodiscard]] int load() const { return load_; }
+
  private:
   void post(std::coroutine_handle<> coroutine);
   void work(const std::stop_token& stop);
 
+  std::atomic<int> load_ = 0;
   std::mutex mutex_;
   std::condition_variable_any posted_;
   std::deque<std::coroutine_handle<>> ready_;

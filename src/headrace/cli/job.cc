@@ -1,5 +1,7 @@
 #include "headrace/cli/job.h"
 
+#include <cmath>
+
 #include "headrace/base/error.h"
 #include "headrace/base/log.h"
 #include "headrace/base/signals.h"
@@ -56,6 +58,11 @@ void add_server_stats(const ServerBackend& server, RunStats& stats) {
                                          {"retries", counts.retries}});
 }
 
+void add_slowest_stage(const std::optional<HeldBack>& held_back, RunStats& stats) {
+  stats.extra.emplace_back("held_back_by", held_back ? Value(std::string(name_of(held_back->by))) : Value());
+  stats.extra.emplace_back("held_back_share", held_back ? Value(std::round(held_back->share * 100) / 100) : Value());
+}
+
 int run_checked(const JobOptions& options, const JobPlan& plan) {
   Job job = job_record(options);
   job.settings.insert(plan.settings.begin(), plan.settings.end());
@@ -75,6 +82,7 @@ int run_checked(const JobOptions& options, const JobPlan& plan) {
   if (!deferred) deferred.emplace();
   PumpOptions limits = work.limits();
   limits.fail_fast = model.server != nullptr;
+  limits.task_load = [&] { return work.load(); };
   const PumpResult result =
       pump_with_progress(source, task, destination.sink(), std::move(ids), limits, plan.show_progress);
 
@@ -93,6 +101,7 @@ int run_checked(const JobOptions& options, const JobPlan& plan) {
                          {"threads", int64_t{model.info.threads}},
                          {"workers", int64_t{work.workers()}},
                          {"batch", int64_t{model.info.batch}}};
+  add_slowest_stage(result.held_back, summary.stats);
   if (model.server != nullptr) add_server_stats(*model.server, summary.stats);
   for (auto& total : task.totals()) summary.stats.extra.push_back(std::move(total));
   plan.add_to_summary(summary);

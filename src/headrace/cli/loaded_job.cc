@@ -109,6 +109,7 @@ JobTask::JobTask(const JobOptions& options, const JobPlan& plan, const LoadedMod
       workers_(worker_count_),
       limits_{.max_rows = rows_in_flight(options, plan, model, worker_count_), .retry_errors = options.retry_errors},
       server_(model.server),
+      engine_(dynamic_cast<const Engine*>(model.backend.get())),
       make_task_(
           [this, &plan, backend = model.backend.get(), batch = plan.most_rows ? limits_.max_rows : model.info.batch] {
             return plan.make_task(*backend, workers_, batch);
@@ -118,11 +119,20 @@ JobTask::JobTask(const JobOptions& options, const JobPlan& plan, const LoadedMod
       std::make_unique<ReadAhead>(std::move(task_), ReadAheadOptions{.max_rows = limits_.max_rows,
                                                                      .max_bytes = limits_.max_bytes,
                                                                      .from_mounts = !keeps_paths(options, plan)});
-  limits_.rows_ahead = [task = ahead.get()] { return task->rows_ahead(); };
+  ahead_ = ahead.get();
+  limits_.rows_ahead = [task = ahead_] { return task->rows_ahead(); };
   task_ = std::move(ahead);
   if (server_ == nullptr) return;
   limits_.rows_wanted = [server = server_] { return server->rows_wanted(); };
   task_ = mind_server(std::move(task_), *server_, [this](const auto& while_waiting) { start(while_waiting); });
+}
+
+TaskLoad JobTask::load() const {
+  TaskLoad load = {.unfetched = ahead_->rows_waiting(), .at_workers = workers_.load()};
+  if (engine_ == nullptr) return load;
+  const auto [running, waiting] = engine_->load_now();
+  load.model_full = running + waiting >= engine_->info().batch;
+  return load;
 }
 
 void JobTask::start(const std::function<void()>& while_waiting) {

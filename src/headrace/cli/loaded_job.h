@@ -16,6 +16,7 @@
 
 namespace headrace {
 
+class ReadAhead;
 class ServerBackend;
 
 // It refers to neither the options nor the plan, and may serve several tasks.
@@ -45,6 +46,7 @@ class JobTask {
   [[nodiscard]] Task& task() { return *task_; }
   [[nodiscard]] const PumpOptions& limits() const { return limits_; }
   [[nodiscard]] int workers() const { return worker_count_; }
+  [[nodiscard]] TaskLoad load() const;
 
   // Starts the model's server ahead of the first row, if that is still to do.
   void start(const std::function<void()>& while_waiting);
@@ -55,6 +57,8 @@ class JobTask {
   Workers workers_;
   PumpOptions limits_;
   ServerBackend* server_;
+  const Engine* engine_;  // null with a server
+  const ReadAhead* ahead_ = nullptr;
   double start_seconds_ = 0;
   std::function<std::unique_ptr<Task>()> make_task_;
   std::unique_ptr<Task> task_;

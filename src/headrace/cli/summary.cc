@@ -35,6 +35,17 @@ std::string counts_line(const Summary& summary) {
   return line + ".";
 }
 
+void log_slowest_stage(const Summary& summary) {
+  constexpr double kWorthAdviceSeconds = 10;
+  const auto stage = summary.extra<std::string>("held_back_by");
+  if (stage.empty()) return;
+  std::string_view advice;
+  if (stage == "input") advice = " `headrace bench read` times it alone.";
+  if (stage == "workers") advice = " Try more --workers.";
+  log::info("Held back by the {} for {:.0f}% of the time.{}", stage, 100 * summary.extra<double>("held_back_share"),
+            summary.stats.elapsed_s < kWorthAdviceSeconds ? "" : advice);
+}
+
 }  // namespace
 
 std::string count_of(int64_t count, std::string_view noun) {
@@ -49,6 +60,7 @@ void log_summary(const Summary& summary) {
   }
   log::line(counts_line(summary));
   for (const std::string& note : summary.notes) log::line(note);
+  log_slowest_stage(summary);
   if (summary.ending == JobEnding::interrupted) {
     log::info("Interrupted.{}", resumable ? " Run the same command again to resume." : "");
   } else if (resumable && error_rows(summary.stats) > 0) {

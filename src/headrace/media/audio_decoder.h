@@ -27,7 +27,8 @@ class AudioDecoder {
   [[nodiscard]] virtual bool damaged() const = 0;
 };
 
-// Both read `bytes` from its start, and it outlives them.
+// These read `bytes` from its start, and it outlives them. The first chooses one of the others.
+std::unique_ptr<AudioDecoder> open_audio_decoder(ByteStream& bytes);
 std::unique_ptr<AudioDecoder> open_flac_decoder(ByteStream& bytes);
 std::unique_ptr<AudioDecoder> open_ffmpeg_decoder(ByteStream& bytes);
 

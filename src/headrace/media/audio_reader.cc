@@ -19,10 +19,6 @@ constexpr int kLowestRate = 1'000;
 constexpr int kHighestRate = 3'072'000;
 constexpr double kLatestOffsetSeconds = 1e8;
 
-std::unique_ptr<AudioDecoder> open_decoder(ByteStream& bytes) {
-  return FlacStream::recognises(bytes) ? open_flac_decoder(bytes) : open_ffmpeg_decoder(bytes);
-}
-
 // Removes up to `seconds` from the front of the block, and returns what it removed.
 std::span<float> take(AudioBlock& block, double& seconds) {
   const double wanted = std::max(std::round(seconds * block.rate), 0.0);
@@ -48,7 +44,7 @@ class Reader final : public AudioReader {
  public:
   Reader(const Media& media, int sample_rate)
       : bytes_(media),
-        decoder_(open_decoder(bytes_)),
+        decoder_(open_audio_decoder(bytes_)),
         resampler_(sample_rate),
         offset_(media.offset_seconds),
         seconds_left_(media.duration_seconds.value_or(std::numeric_limits<double>::infinity())) {
@@ -58,7 +54,7 @@ class Reader final : public AudioReader {
     }
     if (offset_ == 0) return;
     const std::optional<double> reached = decoder_->seek(offset_);
-    if (!reached) decoder_ = open_decoder(bytes_);
+    if (!reached) decoder_ = open_audio_decoder(bytes_);
     seconds_to_skip_ = offset_ - reached.value_or(0);
   }
 
@@ -134,6 +130,10 @@ class Reader final : public AudioReader {
 };
 
 }  // namespace
+
+std::unique_ptr<AudioDecoder> open_audio_decoder(ByteStream& bytes) {
+  return FlacStream::recognises(bytes) ? open_flac_decoder(bytes) : open_ffmpeg_decoder(bytes);
+}
 
 std::unique_ptr<AudioReader> open_audio(const Media& media, int sample_rate) {
   if (media.rough_duration) return open_with_rough_duration(media, sample_rate);

@@ -45,6 +45,8 @@ class Pump {
 
   PumpResult run() {
     guarded([this] { tick(); });
+    std::optional<StageWatch> stages;
+    if (options_.task_load) stages.emplace([this] { return slowest_stage(rows_in_flight()); });
     std::jthread reader([this] { read_all(); });
     for (bool more = true; more;) {
       more = write_outcomes();
@@ -54,10 +56,17 @@ class Pump {
     guarded([this] { sink_.flush(); });
     reader.join();
     result_.stats.elapsed_s = clock_.seconds();
+    if (stages && started_ > 0) result_.held_back = stages->finish();
     return std::move(result_);
   }
 
  private:
+  RowsInFlight rows_in_flight() {
+    const TaskLoad load = options_.task_load();
+    const std::scoped_lock lock(mutex_);
+    return {.room = max_rows(), .rows = rows_, .ended = unwritten_, .reading = reading_ && !lacks_room_, .task = load};
+  }
+
   void read_all() {
     std::exception_ptr failure;
     try {
@@ -84,8 +93,10 @@ class Pump {
       const int ahead = options_.rows_ahead ? options_.rows_ahead() : 0;
       return stopping_ || rows_ == 0 || (rows_ < max_rows() + ahead && bytes_ + bytes <= options_.max_bytes);
     };
+    lacks_room_ = true;
     while (options_.rows_wanted && !room_.wait_for(lock, kRoomInterval, fits)) continue;
     room_.wait(lock, fits);
+    lacks_room_ = false;
     if (stopping_) return false;
     ++rows_;
     bytes_ += bytes;
@@ -111,6 +122,7 @@ class Pump {
     // Notified under the lock, since the pump may be gone as soon as that is released.
     const std::scoped_lock lock(mutex_);
     outcomes_.push_back(std::move(outcome));
+    ++unwritten_;
     ended_.notify_one();
     co_return {};
   }
@@ -142,6 +154,7 @@ class Pump {
     }
     lock.lock();
     rows_ -= rows;
+    unwritten_ -= rows;
     bytes_ -= bytes;
     room_.notify_one();
     return !drained() || (!held_.empty() && !stopping_);
@@ -229,8 +242,10 @@ class Pump {
   std::condition_variable ended_;
   std::vector<EndedRow> outcomes_;
   int64_t rows_ = 0;
+  int64_t unwritten_ = 0;  // those of them that have ended
   size_t bytes_ = 0;
   bool reading_ = true;
+  bool lacks_room_ = false;
   bool stopping_ = false;
   PumpResult result_;
 };

@@ -10,10 +10,12 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <optional>
 
 #include "headrace/corpus/output/id_set.h"
 #include "headrace/corpus/source.h"
 #include "headrace/pipeline/sink.h"
+#include "headrace/pipeline/stages.h"
 #include "headrace/tasks/task.h"
 
 namespace headrace {
@@ -29,6 +31,9 @@ struct PumpOptions {
   // Rows that the task takes on top of those, only to fetch their media: see read_ahead.h.
   std::function<int()> rows_ahead;
 
+  // If set, the result says which stage held the run back. It is called often, in a thread of its own.
+  std::function<TaskLoad()> task_load;
+
   bool retry_errors = false;
   // Stops, having written nothing, if the first rows all fail alike. A run that resumes or retries errors goes on
   // regardless, since only bad rows may be left.
@@ -43,6 +48,7 @@ struct PumpOptions {
 struct PumpResult {
   RunStats stats;
   int64_t rows_flagged = 0;
+  std::optional<HeldBack> held_back;  // absent if no row was started
   bool interrupted = false;
   std::exception_ptr failure;  // the first thing that stopped the run
 

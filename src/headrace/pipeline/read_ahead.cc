@@ -195,6 +195,11 @@ ReadAhead::~ReadAhead() = default;
 
 int ReadAhead::rows_ahead() const { return state_->active ? kRowsAhead : 0; }
 
+int64_t ReadAhead::rows_waiting() const {
+  const std::scoped_lock lock(state_->mutex);
+  return std::ssize(state_->waiting);
+}
+
 Future<Record> ReadAhead::run(Row row) {
   std::vector<Need> needs;
   if (std::optional<Future<std::monostate>> turn = state_->queue(row, needs)) co_await *turn;

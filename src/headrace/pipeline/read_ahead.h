@@ -30,6 +30,8 @@ class ReadAhead final : public Task {
 
   // How many rows beyond max_rows it should be given. Safe from any thread.
   [[nodiscard]] int rows_ahead() const;
+  // The rows that have yet to reach the task. Safe from any thread.
+  [[nodiscard]] int64_t rows_waiting() const;
 
   Future<Record> run(Row row) override;
   void cancel() override;

@@ -39,10 +39,11 @@ bool has_media_beside(std::string_view transcript, const std::vector<std::string
 
 class Lister {
  public:
-  Lister(const fs::path& base, MediaKind media)
+  Lister(const fs::path& base, const ListingRules& rules)
       : tree_(is_url(base.native()) ? bucket_tree(plain_name(base.native())) : disk_tree(base)),
         base_(std::make_shared<const fs::path>(tree_->base())),
-        media_(media) {}
+        media_(rules.media),
+        every_file_(rules.every_file) {}
 
   [[nodiscard]] Tree& tree() { return *tree_; }
 
@@ -78,7 +79,7 @@ class Lister {
       if (kind == FileKind::manifest) listing_.unnamed_manifest = (*base_ / file).string();
       if (kind == FileKind::transcript && has_media_beside(file, files)) {
         transcribed.emplace(without_extension(file));
-      } else if (!holds_media(kind)) {
+      } else if (!is_wanted(kind)) {
         ++listing_.skipped;
       }
     }
@@ -86,7 +87,7 @@ class Lister {
     listing_.entries.reserve(listing_.entries.size() + files.size());
     for (std::string& file : files) {
       const FileKind kind = kind_of(file, media_);
-      if (!holds_media(kind)) continue;
+      if (!is_wanted(kind)) continue;
       const bool maybe = media_ == MediaKind::speech &&
                          (!was_walked(file) || transcribed.contains(std::string(without_extension(file))));
       listing_.entries.push_back({.base = base_, .name = std::move(file), .kind = kind, .may_have_transcript = maybe});
@@ -103,8 +104,8 @@ class Lister {
 
  private:
   // A manifest only points at media, most often at the files beside it, which would then run twice.
-  static bool holds_media(FileKind kind) {
-    return kind == FileKind::media || kind == FileKind::tar || kind == FileKind::parquet;
+  [[nodiscard]] bool is_wanted(FileKind kind) const {
+    return every_file_ || kind == FileKind::media || kind == FileKind::tar || kind == FileKind::parquet;
   }
 
   [[nodiscard]] bool was_walked(std::string name) const {
@@ -119,6 +120,7 @@ class Lister {
   std::unique_ptr<Tree> tree_;
   std::shared_ptr<const fs::path> base_;
   MediaKind media_;
+  bool every_file_;
   Listing listing_;
   Walk walk_;
   std::unordered_set<std::string> walked_;
@@ -136,9 +138,9 @@ size_t fixed_prefix(const std::string& pattern) {
   return length;
 }
 
-Listing list_pattern(const std::string& pattern, MediaKind media) {
+Listing list_pattern(const std::string& pattern, const ListingRules& rules) {
   const size_t prefix = fixed_prefix(pattern);
-  Lister lister(pattern.substr(0, prefix), media);
+  Lister lister(pattern.substr(0, prefix), rules);
   std::vector<std::string> missing;
   bool matched = false;
   const std::vector<std::string> choices = expand_braces(std::string_view(pattern).substr(prefix));
@@ -160,6 +162,11 @@ Listing list_pattern(const std::string& pattern, MediaKind media) {
       }
     }
   }
+  if (rules.note_missing && !missing.empty()) {
+    Listing listing = std::move(lister).finish();
+    listing.missing = std::move(missing);
+    return listing;
+  }
   if (missing.size() == 1) throw UsageError("{} does not exist", missing[0]);
   if (!missing.empty()) {
     throw UsageError("{} of the files that {} names do not exist, from {} to {}. Narrow the braces, or use *",
@@ -169,19 +176,20 @@ Listing list_pattern(const std::string& pattern, MediaKind media) {
   return std::move(lister).finish();
 }
 
-Listing list_url(const std::string& url, MediaKind media) {
+Listing list_url(const std::string& url, const ListingRules& rules) {
   use_buckets();
   const std::optional<FileEntry> found = open_file_system(url)->find(url);
   if (!found && url.find_first_of("*?[{", bucket_of(url).size()) == std::string::npos) {
+    if (rules.note_missing) return {.missing = {url}};
     throw UsageError("{} does not exist", url);
   }
-  if (!found) return list_pattern(url, media);
+  if (!found) return list_pattern(url, rules);
   if (found->folder) {
-    Lister lister(url, media);
+    Lister lister(url, rules);
     lister.add_folder("");
     return std::move(lister).finish();
   }
-  Lister lister(url.substr(0, url.rfind('/') + 1), media);
+  Lister lister(url.substr(0, url.rfind('/') + 1), rules);
   lister.add_named(std::string(base_name(url)), true);
   Listing listing = std::move(lister).finish();
   listing.entries[0].listed_size = found->size;
@@ -192,12 +200,12 @@ Listing list_url(const std::string& url, MediaKind media) {
 
 fs::path Entry::path() const { return is_url(name) ? fs::path(name) : *base / name; }
 
-Listing list_input(const std::string& argument, MediaKind media) {
+Listing list_input(const std::string& argument, const ListingRules& rules) {
   const std::string input = plain_name(argument);
-  if (is_url(input)) return list_url(input, media);
+  if (is_url(input)) return list_url(input, rules);
   if (input.empty()) throw UsageError("an input is an empty string. Give a file, a folder or a pattern");
   if (is_folder(input)) {
-    Lister lister(input, media);
+    Lister lister(input, rules);
     lister.add_folder("");
     return std::move(lister).finish();
   }
@@ -205,11 +213,11 @@ Listing list_input(const std::string& argument, MediaKind media) {
     throw UsageError("{} is a pipe or a device. Save what it gives to a file, and name that", input);
   }
   if (is_there(input)) {
-    Lister lister(fs::path(input).parent_path(), media);
+    Lister lister(fs::path(input).parent_path(), rules);
     lister.add_named(std::string(base_name(input)), true);
     return std::move(lister).finish();
   }
-  return list_pattern(input, media);
+  return list_pattern(input, rules);
 }
 
 }  // namespace headrace

@@ -33,10 +33,17 @@ struct Listing {
   std::vector<std::string> folders;  // those that were listed
   int64_t skipped = 0;
   std::string unnamed_manifest;  // one that was skipped, for a hint
+  std::vector<std::string> missing;
+};
+
+struct ListingRules {
+  MediaKind media = MediaKind::speech;
+  bool every_file = false;    // not only those that hold media
+  bool note_missing = false;  // a name that is spelled out may be absent
 };
 
 // What one argument, a path or a URL, stands for, in a fixed order. Throws UsageError if it names something that is not
 // there.
-Listing list_input(const std::string& argument, MediaKind media = MediaKind::speech);
+Listing list_input(const std::string& argument, const ListingRules& rules = {});
 
 }  // namespace headrace

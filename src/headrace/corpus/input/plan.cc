@@ -104,7 +104,7 @@ void survey_entries(Listing& listing, const SourceOptions& options, Plan& plan, 
 }
 
 void add_input(const std::string& input, const SourceOptions& options, Plan& plan) {
-  Listing listing = list_input(input, options.kind);
+  Listing listing = list_input(input, {.media = options.kind});
   std::vector<std::string> reasons;
   survey_entries(listing, options, plan, reasons);
 
