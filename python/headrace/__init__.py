@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING
 from headrace._core import __version__
 from headrace._engine import Engine, wait_for_health
 from headrace._errors import Error, FatalTransportError, RowError, RowsLostError, UsageError
+from headrace._model import Model
 from headrace._outputs import FileSink, ParquetSink, Sink, existing_ids, skip_done
+from headrace._own_command import set_own_command as _set_own_command
 from headrace._pump import pump
 from headrace._requests import Request, make_json_request, make_multipart_request
+from headrace._results import Record, Records, Results, read_output
 from headrace._rows import content_id, prepare_ahead, shard_of, shard_select, stream
 from headrace._sources import bucket_rows, dataset_rows
 from headrace._stats import Stats
@@ -20,8 +23,12 @@ __all__ = [
     "FatalTransportError",
     "FileSink",
     "Fixed",
+    "Model",
     "ParquetSink",
+    "Record",
+    "Records",
     "Request",
+    "Results",
     "RowError",
     "RowsLostError",
     "Sink",
@@ -36,12 +43,15 @@ __all__ = [
     "make_multipart_request",
     "prepare_ahead",
     "pump",
+    "read_output",
     "shard_of",
     "shard_select",
     "skip_done",
     "stream",
     "wait_for_health",
 ]
+
+_set_own_command()
 
 if not TYPE_CHECKING:
 

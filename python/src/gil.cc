@@ -4,6 +4,8 @@
 
 #include <future>
 
+#include "headrace/base/background.h"
+
 namespace headrace::python {
 namespace {
 
@@ -48,7 +50,10 @@ void wait_interruptibly(FunctionRef<bool(std::chrono::milliseconds)> wait) {
 
 void run_interruptibly(FunctionRef<void(std::stop_token)> work) {
   std::stop_source stop;
-  std::future<void> result = std::async(std::launch::async, [&] { work(stop.get_token()); });
+  std::future<void> result = std::async(std::launch::async, [&] {
+    this_thread_stop() = stop.get_token();
+    work(stop.get_token());
+  });
   try {
     wait_interruptibly(
         [&](std::chrono::milliseconds time) { return result.wait_for(time) == std::future_status::ready; });

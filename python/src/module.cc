@@ -7,6 +7,10 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = HEADRACE_VERSION;
   bind_engine(module);
   bind_errors(module);
+  bind_model(module);
   bind_outputs(module);
+  bind_program(module);
   bind_pump(module);
+  bind_results(module);
+  add_fsspec();
 }

@@ -68,6 +68,15 @@ class FolderOutput : public Output {
     });
   }
 
+  FolderOutput(const FolderOutput&) = delete;
+  FolderOutput& operator=(const FolderOutput&) = delete;
+
+  // The writer waits for its threads, which may need the GIL for fsspec.
+  ~FolderOutput() override {
+    const WithoutGil released;
+    writer_.reset();
+  }
+
   [[nodiscard]] nb::capsule first_columns() const { return export_schema(*first_columns_); }
 
   bool widen(nb::handle columns) {

@@ -12,13 +12,14 @@ namespace {
 
 constexpr std::string_view kAfterScheme = "://";
 
-// In lower case; empty for a path.
+// In lower case; empty for a path. It may be one of fsspec's chains, such as simplecache::s3.
 std::string scheme_of(std::string_view name) {
   const auto fits = [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '+' || c == '-';
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
+           std::string_view("+-_:").find(c) != std::string_view::npos;
   };
   const size_t length = std::ranges::find_if_not(name, fits) - name.begin();
-  return name.substr(length).starts_with(kAfterScheme) ? ascii_lower(name.substr(0, length)) : "";
+  return length > 0 && name.substr(length - 1).starts_with(kAfterScheme) ? ascii_lower(name.substr(0, length - 1)) : "";
 }
 
 std::string unescaped(std::string_view text) {

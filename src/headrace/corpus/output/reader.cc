@@ -38,7 +38,7 @@ std::vector<std::string> names_of(const auto& parts, const auto& name_of) {
 
 }  // namespace
 
-OutputReader::OutputReader(const Store& store) : store_(store) {
+OutputReader::OutputReader(const Store& store, bool with_errors) : store_(store) {
   const auto is_ours = [](const std::string& name) { return layout::is_part(name) || layout::marks_output(name); };
   if (std::ranges::none_of(store.list("."), is_ours)) {
     throw UsageError("{} is not an output folder. Name the folder that a job was given with -o.", store.location());
@@ -58,52 +58,63 @@ OutputReader::OutputReader(const Store& store) : store_(store) {
     }
   }
   if (!schema_) schema_ = arrow_schema({});
-  choose_rows();
+  choose_rows(with_errors);
 }
 
 // Going backwards, through the successes and then through the errors, an id's first row is the one that counts.
-void OutputReader::choose_rows() {
+void OutputReader::choose_rows(bool with_errors) {
   IdSet seen;
   const auto choose = [&](Part& part, bool errors) {
     const Outcomes outcomes = with_advice([&] { return PartFile(store_, part.name).outcomes(); });
     for (int64_t row = std::ssize(part.current) - 1; row >= 0; --row) {
       if (outcomes.errors->IsValid(row) != errors) continue;
-      part.current[row] = seen.insert(outcomes.ids->GetView(row)) && !outcomes.is_withdrawal(row);
+      const bool counts = seen.insert(outcomes.ids->GetView(row)) && !outcomes.is_withdrawal(row);
+      if (counts && errors) ++error_rows_;
+      part.current[row] = counts && (with_errors || !errors);
     }
     return outcomes.errors->null_count() < outcomes.errors->length();
   };
-  std::vector<Part*> with_errors;
+  std::vector<Part*> failing;
   store_.expect(names_of(std::views::reverse(parts_), std::mem_fn(&Part::name)));
   for (Part& part : std::views::reverse(parts_)) {
-    if (choose(part, false)) with_errors.push_back(&part);
+    if (choose(part, false)) failing.push_back(&part);
   }
-  store_.expect(names_of(with_errors, std::mem_fn(&Part::name)));
-  for (Part* part : with_errors) choose(*part, true);
+  store_.expect(names_of(failing, std::mem_fn(&Part::name)));
+  for (Part* part : failing) choose(*part, true);
 }
 
 int64_t OutputReader::rows() const {
   int64_t total = 0;
-  for (const Part& part : parts_) total += std::count(part.current.begin(), part.current.end(), true);
+  for (size_t part = 0; part < parts_.size(); ++part) total += rows_of(part);
   return total;
 }
 
+int64_t OutputReader::rows_of(size_t part) const {
+  return std::count(parts_[part].current.begin(), parts_[part].current.end(), true);
+}
+
 void OutputReader::read(const std::shared_ptr<arrow::Schema>& schema, const Visit& visit) const {
+  expect_parts();
+  for (size_t part = 0; part < parts_.size(); ++part) {
+    if (rows_of(part) > 0) visit(read_part(part, schema));
+  }
+}
+
+void OutputReader::expect_parts() const {
   std::vector<std::string> needed;
-  for (const Part& part : parts_) {
-    if (std::find(part.current.begin(), part.current.end(), true) != part.current.end()) needed.push_back(part.name);
+  for (size_t part = 0; part < parts_.size(); ++part) {
+    if (rows_of(part) > 0) needed.push_back(parts_[part].name);
   }
   store_.expect(std::move(needed));
-  for (const Part& part : parts_) {
-    const auto current = std::count(part.current.begin(), part.current.end(), true);
-    if (current == 0) continue;
-    auto rows = with_advice([&] { return PartFile(store_, part.name).read(schema); });
-    if (current < rows->num_rows()) {
-      arrow::BooleanBuilder keep(memory_pool());
-      must(keep.AppendValues(part.current));
-      rows = must(arrow::compute::Filter(rows, must(keep.Finish()))).record_batch();
-    }
-    visit(rows);
-  }
+}
+
+std::shared_ptr<arrow::RecordBatch> OutputReader::read_part(size_t part,
+                                                            const std::shared_ptr<arrow::Schema>& schema) const {
+  auto rows = with_advice([&] { return PartFile(store_, parts_[part].name).read(schema); });
+  if (rows_of(part) == rows->num_rows()) return rows;
+  arrow::BooleanBuilder keep(memory_pool());
+  must(keep.AppendValues(parts_[part].current));
+  return must(arrow::compute::Filter(rows, must(keep.Finish()))).record_batch();
 }
 
 }  // namespace headrace

@@ -18,17 +18,24 @@ class OutputReader {
   using Visit = std::function<void(const std::shared_ptr<arrow::RecordBatch>& rows)>;
 
   // Throws UsageError if the store is not an output folder. Warns of each part that it cannot read.
-  explicit OutputReader(const Store& store);
+  explicit OutputReader(const Store& store, bool with_errors = true);
 
   // The columns of all parts.
   [[nodiscard]] const std::shared_ptr<arrow::Schema>& schema() const { return schema_; }
   [[nodiscard]] size_t parts() const { return parts_.size(); }
   [[nodiscard]] int64_t rows() const;
+  [[nodiscard]] int64_t rows_of(size_t part) const;
+  // Ids with only errors, whether or not their rows are given.
+  [[nodiscard]] int64_t error_rows() const { return error_rows_; }
   // Parts that are damaged, or that are gone while their manifest is there.
   [[nodiscard]] const std::vector<std::string>& unreadable_parts() const { return unreadable_; }
 
   // Gives the rows in the order of the parts, with the columns of `schema`. One that a part lacks is null.
   void read(const std::shared_ptr<arrow::Schema>& schema, const Visit& visit) const;
+  // Or a part at a time. After expect_parts(), a bucket is read ahead.
+  void expect_parts() const;
+  [[nodiscard]] std::shared_ptr<arrow::RecordBatch> read_part(size_t part,
+                                                              const std::shared_ptr<arrow::Schema>& schema) const;
 
  private:
   struct Part {
@@ -36,12 +43,13 @@ class OutputReader {
     std::vector<bool> current;  // for each row
   };
 
-  void choose_rows();
+  void choose_rows(bool with_errors);
 
   const Store& store_;
   std::vector<Part> parts_;
   std::vector<std::string> unreadable_;
   std::shared_ptr<arrow::Schema> schema_;
+  int64_t error_rows_ = 0;
 };
 
 }  // namespace headrace
