@@ -121,9 +121,7 @@ def test_a_server_gets_every_row_and_all_clients_at_once_and_its_key_is_in_no_re
     assert "s3cret" not in run.stdout + run.stderr + "".join(path.read_text() for path in tmp_path.iterdir())
 
 
-def test_a_refused_reference_keeps_the_timings_and_can_be_given_its_own_flags(
-    headrace, files, tmp_path
-):
+def test_a_refused_reference_keeps_the_timings_and_can_be_given_its_own_flags(headrace, files, tmp_path):
     (tmp_path / "v.toml").write_text(
         '[[variants]]\nname = "refused"\n'
         '[[variants]]\nname = "fits"\nquality_reference_overrides = { max_new_tokens = 100 }\n'

@@ -119,7 +119,9 @@ def test_pixels_are_seen_as_the_command_sees_their_files(seer, headrace, tiny_sm
     frames, video, still = film
     flags = ("--model", tiny_smolvlm, "--max-new-tokens", 8, "--prompt", "What?", "--json")
     expected = [row["caption"] for row in headrace("caption", video, still, *flags).summary["rows"]]
-    results = seer.caption([frames, frames[0], video, still.read_bytes()], prompt="What?", frame_rate=5, max_new_tokens=8)
+    results = seer.caption(
+        [frames, frames[0], video, still.read_bytes()], prompt="What?", frame_rate=5, max_new_tokens=8
+    )
     assert results["caption"] == expected * 2
     rows = [{"photo": photo} for photo in (frames[0], still, still.read_bytes())]
     assert seer.generate(rows, prompt="What?", image_column="photo", max_new_tokens=8)["text"] == expected[1:] * 3
