@@ -2,11 +2,16 @@
 
 import csv
 import json
+import os
 import shutil
 import signal
+import socket
+from pathlib import Path
 
 import pytest
 import tomllib
+
+from conftest import TIMEOUT_SECONDS
 
 T5 = ("--model", "google-t5/t5-small", "--from", "en", "--to", "de")
 # A budget that no test comes near, and settings that are given and so not searched.
@@ -127,13 +132,46 @@ def test_rows_are_drawn_from_the_whole_input(headrace, tiny_llama, tmp_path):
     assert "only 0 of the 100 rows" in headrace(*call, *flags, "--sample-from", 100, status=2).stderr
 
 
-def test_a_setting_that_cannot_run_is_recorded_and_the_rest_go_on(headrace, generate, tmp_path):
-    tries = ("--try", f"model={tmp_path / 'missing'}", "--try", "batch=4", "--vocabulary", 99_999)
-    found = headrace(*generate, *FIXED, *tries, "--json").summary
-    _, missing, smaller = found["candidates"]
-    assert (missing["verdict"], missing["speedup"]) == ("refused", None)
-    assert "missing" in missing["reason"]
+def test_a_setting_that_is_killed_or_refused_is_recorded_and_the_rest_go_on(headrace, generate, tmp_path):
+    tries = ("--try", "model=stalled/model,./<i>missing", "--try", "batch=4", "--vocabulary", 99_999)
+    # The first candidate waits for a hub that never answers, until it is killed as if memory had run out.
+    with socket.create_server(("127.0.0.1", 0)) as hub:
+        hub.settimeout(TIMEOUT_SECONDS)
+        env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.getsockname()[1]}", "HF_HUB_OFFLINE": None, "HF_HOME": tmp_path}
+        call = (*generate, *FIXED, *tries, "--json", "--report", tmp_path / "reports")
+        with headrace.start(*call, env=env) as process, hub.accept()[0]:
+            lists = Path(f"/proc/{process.pid}/task").glob("*/children")
+            (trial,) = [child for children in lists for child in children.read_text().split()]
+            os.kill(int(trial), signal.SIGKILL)
+            _, killed, missing, smaller = json.loads(process.communicate()[0])["candidates"]
+    assert process.returncode == 0
+    assert (killed["verdict"], missing["verdict"], missing["speedup"]) == ("failed", "refused", None)
+    assert "memory runs out" in killed["reason"]
+    assert "<i>missing" in missing["reason"]
     assert smaller["quality"] == 1
+    (page,) = (tmp_path / "reports").glob("*.html")
+    assert "&lt;i&gt;missing" in page.read_text()
+    assert "<i>missing" not in page.read_text()
+
+
+def test_a_setting_that_fits_in_memory_is_confirmed_and_a_plain_run_gets_it(headrace, table, tmp_path):
+    def peak(precision):
+        call = ("translate", "--text", SENTENCES[0][0], *T5, "--threads", 1, "--precision", precision, "--json")
+        return headrace(*call).summary["peak_rss_bytes"]
+
+    limit = (peak("fp32") + peak("int8")) // 2
+    flags = (*T5, *FIXED, "--column", "text", "--vocabulary", 99_999, "--length-extra", 99, "--min-quality", 0.5)
+    profile = tmp_path / "small.toml"
+    found = headrace(
+        *("tune", "translate", table, *flags, "--precision", "fp32", "--try", "precision=int8"),
+        *("--max-memory", limit, "--save", profile, "--json"),
+    ).summary
+
+    usual, chosen = found["candidates"][0], found["chosen"]
+    assert (found["outcome"], usual["verdict"], chosen["settings"]) == ("found", "over memory", {"precision": "int8"})
+    assert chosen["peak_rss_bytes"] <= limit < usual["peak_rss_bytes"]
+    assert (chosen["rows"], chosen["held_out"]["rows"]) == (6, 3)
+    assert headrace("translate", table, "--profile", profile, "--json").summary["precision"] == "int8"
 
 
 @pytest.mark.parametrize(
