@@ -15,6 +15,7 @@ nanobind_add_module(_core NB_DOMAIN headrace NB_SUPPRESS_WARNINGS NOMINSIZE NOST
 # Debian's pyconfig.h includes another from /usr/include, which is outside the compiler's sysroot.
 target_compile_options(nanobind-static PRIVATE -w PUBLIC -idirafter${Python_INCLUDE_DIRS}/..)
 target_compile_definitions(_core PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
+target_precompile_headers(_core REUSE_FROM library_headers)
 target_link_libraries(_core PRIVATE headrace_cli Arrow::arrow_shared)
 target_link_options(_core PRIVATE -fuse-ld=lld LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,6 @@ from scikit_build_core import build
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".env/bin"
-
-# Set from the start, so that pip is not asked to fetch others.
-os.environ["CMAKE_EXECUTABLE"] = str(TOOLS / "cmake")
-os.environ["CMAKE_MAKE_PROGRAM"] = str(TOOLS / "ninja")
 
 
 def _enter_environment() -> None:
@@ -24,21 +21,23 @@ def _enter_environment() -> None:
         if subprocess.run(script, env=variables, check=False).returncode:
             sys.exit("The build environment could not be made. See the lines above.")
     os.environ["PATH"] = f"{TOOLS}{os.pathsep}{os.environ['PATH']}"
+    os.environ["CMAKE_EXECUTABLE"] = str(TOOLS / "cmake")
     # These are meant for the system's compiler and libraries.
     for name in ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LIBRARY_PATH", "CPATH"):
         os.environ.pop(name, None)
 
 
-def build_wheel(*arguments: Any, **keywords: Any) -> str:
-    _enter_environment()
-    return build.build_wheel(*arguments, **keywords)
+def _in_environment(hook: Callable[..., str]) -> Callable[..., str]:
+    def call(*arguments: Any, **keywords: Any) -> str:
+        _enter_environment()
+        return hook(*arguments, **keywords)
+
+    return call
 
 
-def build_editable(*arguments: Any, **keywords: Any) -> str:
-    _enter_environment()
-    return build.build_editable(*arguments, **keywords)
-
-
+# Even the metadata needs CMake. Without the get_requires_for_ hooks, pip is not asked to fetch another.
+prepare_metadata_for_build_wheel = _in_environment(build.prepare_metadata_for_build_wheel)
+prepare_metadata_for_build_editable = _in_environment(build.prepare_metadata_for_build_editable)
+build_wheel = _in_environment(build.build_wheel)
+build_editable = _in_environment(build.build_editable)
 build_sdist = build.build_sdist
-prepare_metadata_for_build_wheel = build.prepare_metadata_for_build_wheel
-prepare_metadata_for_build_editable = build.prepare_metadata_for_build_editable

@@ -113,6 +113,8 @@ def test_prompts_chats_and_cells_give_the_commands_text(llama, headrace, tiny_ll
     filled = llama.generate([{"verb": "Count", "n": 3}, {"verb": "Count"}], prompt="{verb} to {n}")
     assert filled["text"] == [row["text"], None]
     assert 'no column "n"' in filled[1]["error"]
+    for table in (pa.table, pl.DataFrame):
+        assert llama.generate(table({"verb": ["Count"], "n": [3]}), prompt="{verb} to {n}")["text"] == [row["text"]]
 
 
 def test_pixels_are_seen_as_the_command_sees_their_files(seer, headrace, tiny_smolvlm, film):
