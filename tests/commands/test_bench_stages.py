@@ -138,7 +138,9 @@ def test_the_first_shards_that_exist_are_taken_and_the_missing_are_named(headrac
         [count] = bench("decode", source, "--workers", 1, "--shards", 2)
         assert (count["shards"], count["samples"], count["shards_missing"]) == (2, 6, 2)
         assert count["missing"] == list(map(str, missing))
-        assert f"2 of the 5 shards are missing: {missing[0]}, {missing[1]}" in said(headrace("bench", "decode", source))
+        table = headrace("bench", "decode", source, "--shards", 2).stdout
+        assert f"2 of the 5 shards are missing: {missing[0]}, {missing[1]}" in table
+        assert "the first 2 of 3 shards" in table
 
 
 def test_workers_that_outnumber_the_shards_or_the_cores_get_a_warning(headrace, shards):

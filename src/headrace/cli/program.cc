@@ -21,7 +21,8 @@ Command bench_command() {
   Command bench = {.name = "bench",
                    .summary = "Measure one stage of a job",
                    .details = "Example:\n  headrace bench decode 'shards/*.tar' --workers 1,2,4\n"};
-  bench.subcommands = {bench_memory_command(), bench_fields_command(), bench_load_command(), bench_kernels_command()};
+  bench.subcommands = {bench_read_command(),   bench_decode_command(), bench_memory_command(),
+                       bench_fields_command(), bench_load_command(),   bench_kernels_command()};
   return bench;
 }
 

@@ -10,11 +10,13 @@
 
 #include "headrace/base/error.h"
 #include "headrace/base/process.h"
+#include "headrace/text/utf8.h"
 
 namespace headrace {
 namespace {
 
 constexpr size_t kMostChartPoints = 200;
+constexpr size_t kMostShownBytes = 90;
 
 double mebibytes(uint64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
@@ -86,6 +88,13 @@ std::vector<std::string> cells_of(const PrecisionResult& pair) {
   return cells;
 }
 
+std::string start_of(const std::string& text) {
+  if (text.size() <= kMostShownBytes) return text;
+  std::string start = text.substr(0, kMostShownBytes);
+  while (!start.empty() && !is_valid_utf8(start)) start.pop_back();
+  return start + "...";
+}
+
 ReportChanges changes_of(const PrecisionResult& pair, const PrecisionResult& first) {
   ReportChanges changes{.title = fmt::format("Text at {}, against {}", pair.name(), first.name())};
   for (size_t at = 0; at < std::min(pair.results.size(), first.results.size()); ++at) {
@@ -132,6 +141,7 @@ std::vector<ReportBlock> describe_memory(const std::vector<PrecisionResult>& pai
   ReportTable table{
       .title = "Resident memory in MiB, with the mapped weights counted",
       .columns = {"Decoder", "Encoder", "Weights", "Loaded", "Peak", "After", "Load s", "Run s", "Tokens"}};
+  ReportTable texts{.title = "The first row's text", .columns = {"Precision", "Text"}};
   ReportChart chart{.title = "Memory over time", .x_title = "Seconds", .y_title = "Resident MiB"};
   ReportBars peaks{.title = "Peak memory", .unit = "MiB"};
   std::vector<ReportBlock> blocks;
@@ -143,6 +153,7 @@ std::vector<ReportBlock> describe_memory(const std::vector<PrecisionResult>& pai
       continue;
     }
     table.rows.push_back(cells_of(pair));
+    texts.rows.push_back({pair.name(), start_of(pair.results.at(0).shown())});
     chart.series.push_back(series_of(pair));
     peaks.bars.emplace_back(pair.name(), mebibytes(pair.afterwards.peak));
     const auto failed = std::ranges::find_if_not(pair.results, &std::string::empty, &RowResult::error);
@@ -156,7 +167,7 @@ std::vector<ReportBlock> describe_memory(const std::vector<PrecisionResult>& pai
     changed.push_back(std::move(changes));
   }
   if (first == pairs.end()) return blocks;
-  blocks.insert(blocks.begin(), std::move(table));
+  blocks.insert(blocks.begin(), {std::move(table), std::move(texts)});
   blocks.insert(blocks.end(), {std::move(chart), std::move(peaks)});
   blocks.insert(blocks.end(), changed.begin(), changed.end());
   return blocks;

@@ -172,6 +172,10 @@ std::vector<ReportBlock> describe_decoding(const std::vector<WorkerRuns>& counts
       blocks.emplace_back(ReportNote{std::move(doubt), true});
     }
   }
+  if (shards.existing > shards.entries.size()) {
+    blocks.emplace_back(ReportNote{fmt::format("These are the first {} of {} shards. --shards takes more.",
+                                               shards.entries.size(), shards.existing)});
+  }
   if (!shards.missing.empty()) blocks.emplace_back(ReportNote{shards.describe_missing("shards"), true});
   if (!counts.empty()) blocks.emplace_back(chart_of(counts));
   return blocks;
