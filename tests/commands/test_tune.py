@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 import tomllib
-
 from conftest import TIMEOUT_SECONDS
 
 T5 = ("--model", "google-t5/t5-small", "--from", "en", "--to", "de")
@@ -208,6 +207,9 @@ def test_an_interrupt_keeps_a_partial_report_and_saves_no_profile(headrace, gene
         (("--try", "batch"), "must be like"),
         (("--try", "limit=1,2"), 'cannot vary "limit"'),
         (("--try", "beam=1,many"), "--try beam=many"),
+        (("--try", "length-min=8"), "--length-extra"),
+        (("--try", "length-min=8,x", "--try", "length-extra=4"), "--try length-extra=4 --try length-min=x"),
+        (("--launch-command", "serve --port {port}"), "built-in engine"),
         (("--try", "fps=1"), "has no flag --fps"),
         (("--reference-column", "dutch"), "--reference-column dutch cannot be read"),
         (("--save", "rows.csv"), "would replace"),

@@ -68,10 +68,18 @@ TEST(Clients, AFailureEndsTheRunThoughRequestsAreLeft) { EXPECT_THROW(serve({{{0
 TEST(Clients, TheLastRequestHasWhatIsLeft) { EXPECT_EQ(cycle_rows(3, 2, 5, 2), (Client{{2, 0}, {1, 2}, {0}})); }
 
 TEST(Throughput, FailedRowsDoNotCountAsSpeed) {
-  const Throughput run = throughput_of(2, {0.1, 0.3, 0.2}, {{}, {.error = "broken"}, {}, {}});
+  const Throughput run = throughput_of({{{0, 1}, {1}}, {{2}, {3}}}, 2, {0.1, 0.001, 0.3, 0.2},
+                                       {{}, {.error = "broken"}, {.error = "broken again"}, {}, {}});
   EXPECT_EQ(run.items_per_second, 1.5);
   EXPECT_NEAR(run.p95_ms, 290, 1e-9);  // numpy.percentile([100, 300, 200], 95)
   EXPECT_EQ(run.first_error, "broken");
+}
+
+TEST(Agreement, ARowThatFailsInBothRunsIsNotCountedAsTheSame) {
+  const Agreement found = agreement_of(std::vector<RowInput>(3), {{.text = "a"}, {.error = "no"}, {.error = "no"}},
+                                       {{.text = "a"}, {.error = "no"}, {.text = "c"}});
+  EXPECT_EQ(found.total, 2);
+  EXPECT_EQ(found.same(), 1);
 }
 
 TEST(FieldModes, EachIsWarmedAndThenTheirOrderRotatesAndReverses) {

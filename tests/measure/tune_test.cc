@@ -250,6 +250,35 @@ TEST(Tune, WithoutReferencesTheFloorIsAShareOfTheDefaultsAgreementWithTheExactSe
   EXPECT_NEAR(winner(without).quality->score, 1, 1e-9);
 }
 
+TEST(Tune, TakesFewerRowsIfTheExactSettingIsFarSlower) {
+  Simulation job;
+  job.plan.rows = 10'000;
+  job.plan.references.clear();
+  job.plan.exact = {{"precision", "fp32"}};
+  job.effects[job.plan.exact[0]] = {1.0 / 6};
+  job.add("lever", {{2}});
+  EXPECT_EQ(job.tune().chosen, 1);
+}
+
+TEST(Tune, AFallbackDropsALeverThatNeedsTheOneItGivesUp) {
+  Simulation job;
+  job.add("window", {{2}}, Kind::ladder);
+  job.add("doubt", {{1.2}});
+  job.axes.back().needs = "window";
+  job.add("vocabulary", {{1.3}});
+  const Findings findings = job.tune();
+  EXPECT_EQ(findings.candidates.at(4).settings, (TuneSettings{{"vocabulary", "1"}}));
+}
+
+TEST(Tune, RunningOutOfTimeOnASecondFinalistIsNotAWinForTheDefault) {
+  Simulation job;
+  job.add("window", {{1.6}, {2, 1, spoil([](size_t row) { return row >= 50; })}}, Kind::ladder);
+  job.plan.on_verdict = [&](const Findings& so_far, size_t candidate) {
+    if (so_far.candidates[candidate].verdict == TuneVerdict::unconfirmed) job.clock = job.plan.budget - 1;
+  };
+  EXPECT_EQ(job.tune().ending, Outcome::budget_too_small);
+}
+
 TEST(TuneMetrics, ChrfCountsCharactersAndNotBytesOrSpaces) {
   // "abc" holds all of "ab", so precision is 1 and recall is (2/3 + 1/2) / 2.
   const double recall = 7.0 / 12;

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "headrace/measure/statistics.h"
 
@@ -106,14 +107,22 @@ void add_changes(const std::string& name, const Agreement& quality, Report& repo
 
 }  // namespace
 
-Throughput throughput_of(double seconds, const std::vector<double>& request_seconds,
+Throughput throughput_of(const std::vector<Client>& clients, double seconds, const std::vector<double>& request_seconds,
                          const std::vector<RowResult>& results) {
+  std::vector<double> answered;
+  auto row = results.begin();
+  auto waited = request_seconds.begin();
+  for (const RowPlaces& request : clients | std::views::join) {
+    const auto first = std::exchange(row, row + std::ssize(request));
+    if (std::ranges::any_of(first, row, &std::string::empty, &RowResult::error)) answered.push_back(*waited);
+    ++waited;
+  }
   Throughput run{.items = static_cast<int>(results.size()),
                  .requests = static_cast<int>(request_seconds.size()),
                  .seconds = seconds,
-                 .p50_ms = 1000 * median(request_seconds),
-                 .p95_ms = 1000 * quantile(request_seconds, 0.95),
-                 .most_ms = 1000 * std::ranges::max(request_seconds)};
+                 .p50_ms = 1000 * median(answered),
+                 .p95_ms = 1000 * quantile(answered, 0.95),
+                 .most_ms = 1000 * std::ranges::max(answered)};
   for (const RowResult& result : results) {
     if (!result.error.empty() && run.errors++ == 0) run.first_error = result.error;
   }
@@ -123,8 +132,10 @@ Throughput throughput_of(double seconds, const std::vector<double>& request_seco
 
 Agreement agreement_of(const std::vector<RowInput>& inputs, const std::vector<RowResult>& candidate,
                        const std::vector<RowResult>& reference) {
-  Agreement found{.total = static_cast<int>(candidate.size())};
+  Agreement found;
   for (size_t at = 0; at < candidate.size(); ++at) {
+    if (!candidate[at].error.empty() && !reference.at(at).error.empty()) continue;
+    ++found.total;
     if (candidate[at].has_flag("truncated")) ++found.truncated;
     if (reference.at(at).has_flag("truncated")) ++found.reference_truncated;
     if (candidate[at].shown() == reference[at].shown()) continue;

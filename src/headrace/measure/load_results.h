@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "headrace/measure/clients.h"
 #include "headrace/measure/report.h"
 #include "headrace/measure/row_result.h"
 
@@ -24,7 +25,8 @@ struct Throughput {
   std::string first_error;
 };
 
-Throughput throughput_of(double seconds, const std::vector<double>& request_seconds,
+// A request in which every row failed is left out of the latencies. At least one row must have succeeded.
+Throughput throughput_of(const std::vector<Client>& clients, double seconds, const std::vector<double>& request_seconds,
                          const std::vector<RowResult>& results);
 
 struct Agreement {
@@ -36,7 +38,7 @@ struct Agreement {
   [[nodiscard]] int same() const { return total - static_cast<int>(changes.size()); }
 };
 
-// Of the first inputs, as many as there are results.
+// Of the first inputs, as many as there are results, but for those that fail in both runs.
 Agreement agreement_of(const std::vector<RowInput>& inputs, const std::vector<RowResult>& candidate,
                        const std::vector<RowResult>& reference);
 

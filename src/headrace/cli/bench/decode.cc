@@ -2,6 +2,7 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "headrace/base/file_system.h"
 #include "headrace/base/log.h"
 #include "headrace/base/signals.h"
 #include "headrace/base/system.h"
@@ -108,6 +109,10 @@ int run(Options options, const std::vector<std::string>& inputs) {
     }
   } catch (const Cancelled&) {
     interrupted = true;
+  } catch (const Unreachable&) {
+    log::status("");
+    if (!counts.empty()) reporter.finish(report_of(options, inputs, shards, counts), decode_json(counts, shards), true);
+    throw;
   }
   log::status("");
   reporter.finish(report_of(options, inputs, shards, counts), decode_json(counts, shards), interrupted);

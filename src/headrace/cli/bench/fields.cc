@@ -51,12 +51,7 @@ int run(const Options& options, const JobCall& call) {
 
   const TrialOptions rows{.rows = kMostInputs + 1};
   std::optional<Trial> trial;
-  try {
-    trial.emplace(call, rows);
-  } catch (const TrialFailed& failure) {
-    if (failure.cause == TrialFailed::Cause::wrong_call) throw UsageError("{}", failure.what());
-    throw;
-  }
+  start_first(trial, call, rows);
   const TrialFacts facts = trial->facts();
   if (trial->rows() > kMostInputs) throw UsageError("there are over {} inputs. Give fewer, or --limit.", kMostInputs);
 

@@ -81,8 +81,7 @@ Pair pair_of(const Options& options, const JobCall& call, const NamedFlags& scen
   Pair pair{.candidate = call.with(flags_of(scenario.entries)).with(flags_of(variant.entries)),
             .result = {.name = variant.name, .description = variant.description}};
   // A window that adapts would hold the clients back.
-  if (flag_value(pair.candidate, "endpoint") || flag_value(pair.candidate, "launch") ||
-      flag_value(pair.candidate, "launch-command")) {
+  if (uses_server(pair.candidate)) {
     const int window = std::max(options.concurrency, std::min(options.batch_size, kMostClients));
     pair.candidate = pair.candidate.with({{"concurrency", fmt::to_string(window)}});
   }
@@ -114,10 +113,10 @@ ReportJson settings_of(const TrialFacts& facts) {
           {"batch", facts.batch}};
 }
 
-Throughput time_clients(Trial& trial, std::vector<Client> clients) {
-  const TrialRun run = trial.run(TrialRequest{.clients = std::move(clients)});
+Throughput time_clients(Trial& trial, const std::vector<Client>& clients) {
+  const TrialRun run = trial.run(TrialRequest{.clients = clients});
   require_results(run);
-  return throughput_of(run.seconds, run.request_seconds, run.results);
+  return throughput_of(clients, run.seconds, run.request_seconds, run.results);
 }
 
 Throughput told(const char* run, Throughput speed) {
@@ -155,7 +154,7 @@ void measure(const Options& options, const Pair& pair, VariantResult& result) {
   result.bulk = told("bulk", time_clients(*trial, {cycle_rows(rows, 0, options.batch_items, size)}));
   std::vector<Client> clients(options.concurrency);
   for (int at = 0; at < options.concurrency; ++at) clients[at] = cycle_rows(rows, at * each, each, 1);
-  result.online = told("online", time_clients(*trial, std::move(clients)));
+  result.online = told("online", time_clients(*trial, clients));
 
   const int samples = std::min(rows, options.quality_samples);
   const Client sample = cycle_rows(rows, 0, samples, size);

@@ -2,6 +2,7 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "headrace/base/file_system.h"
 #include "headrace/base/log.h"
 #include "headrace/base/signals.h"
 #include "headrace/base/system.h"
@@ -51,6 +52,10 @@ int run(const Options& options, const std::vector<std::string>& inputs) {
     }
   } catch (const Cancelled&) {
     interrupted = true;
+  } catch (const Unreachable&) {
+    log::status("");
+    if (!reads.empty()) reporter.finish(report_of(options, inputs, files, reads), read_json(reads), true);
+    throw;
   }
   log::status("");
   reporter.finish(report_of(options, inputs, files, reads), read_json(reads), interrupted);

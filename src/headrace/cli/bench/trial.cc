@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <thread>
 
 #include "headrace/base/process.h"
 #include "headrace/base/signals.h"
@@ -16,6 +17,9 @@ using Cause = TrialFailed::Cause;
 constexpr double kWatchSeconds = 0.05;
 constexpr double kTraceSeconds = 0.01;
 constexpr double kServerStopSeconds = 60;
+constexpr std::chrono::seconds kOrphanLife{3};  // the most that the server of a killed process outlives it
+
+bool launches_server(const JobCall& call) { return flag_value(call, "launch") || flag_value(call, "launch-command"); }
 
 std::unique_ptr<Process> start_process(const TrialOptions& options) {
   if (DeferredInterrupt::requested()) throw Cancelled();
@@ -31,6 +35,13 @@ JobCall TrialRequest::applied_to(JobCall call) const {
   return call.with(flags);
 }
 
+std::optional<std::string> flag_value(const JobCall& call, const std::string& name) {
+  const auto flag = std::ranges::find(call.flags, name, &FlagValue::name);
+  return flag == call.flags.end() ? std::nullopt : std::optional(flag->value);
+}
+
+bool uses_server(const JobCall& call) { return flag_value(call, "endpoint") || launches_server(call); }
+
 void check_trial(const JobCall& call, bool open_input) {
   call_job(call, [&](const JobOptions& options, const JobPlan& plan) {
     check_flags(options);
@@ -44,13 +55,14 @@ void check_trial(const JobCall& call, bool open_input) {
   });
 }
 
-Trial::Trial(const JobCall& call, const TrialOptions& options) : options_(options), process_(start_process(options)) {
+Trial::Trial(const JobCall& call, const TrialOptions& options)
+    : options_(options), launches_(launches_server(call)), process_(start_process(options)) {
   facts_ = message_in<TrialFacts>(ask(line_of(TrialStart{call, options}), options.load_deadline));
 }
 
 // The next trial may need the port and the GPU of a server that this one launched, so that is stopped in good order.
 Trial::~Trial() {
-  if (!facts_.remote || failure_ || DeferredInterrupt::requested()) return;
+  if (!launches_ || failure_ || DeferredInterrupt::requested()) return;
   process_->write_line("");
   process_->wait(kServerStopSeconds);
 }
@@ -72,9 +84,12 @@ std::string Trial::ask(const std::string& line, double deadline) {
   while (true) {
     std::optional<std::string> answer = process_->read_line(options_.trace_memory ? kTraceSeconds : kWatchSeconds);
     if (DeferredInterrupt::requested()) throw Cancelled();
-    watch_memory();
+    if (const MemoryUse use = options_.trace_memory ? memory() : MemoryUse(); use.resident > 0) {
+      trace_.push_back({age_.seconds(), use});
+    }
     if (answer && is_fault(*answer)) {
       const auto fault = message_in<TrialFault>(*answer);
+      if (launches_) process_->wait(kServerStopSeconds);
       fail(fault.cause, fault.message);
     }
     if (answer) return std::move(*answer);
@@ -87,17 +102,8 @@ std::string Trial::ask(const std::string& line, double deadline) {
   }
 }
 
-void Trial::watch_memory() {
-  if (options_.most_memory == 0 && !options_.trace_memory) return;
-  const MemoryUse use = memory();
-  if (options_.trace_memory && use.resident > 0) trace_.push_back({age_.seconds(), use});
-  if (options_.most_memory > 0 && use.peak > options_.most_memory) {
-    fail(Cause::memory, fmt::format("it needed more than {} MiB of memory", options_.most_memory >> 20));
-  }
-}
-
 void Trial::fail(Cause cause, const std::string& message) {
-  process_->stop();
+  if (process_->stop().signal != 0 && launches_) std::this_thread::sleep_for(kOrphanLife);
   failure_ = std::make_exception_ptr(TrialFailed(cause, message));
   std::rethrow_exception(failure_);
 }

@@ -10,8 +10,8 @@
 
 #include <cmath>
 #include <cstdint>
-#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,15 +28,14 @@ class Process;
 
 struct TrialOptions {
   int rows = 256;  // the most to keep
-  // If above 0, they are drawn from this many first rows, in a random order that depends only on `seed`.
+  // If above 0, they are drawn from this many first rows, in a shuffled order that is the same every time.
   int64_t sample_from = 0;
-  uint64_t seed = 0;
 
   double load_deadline = HUGE_VAL;  // seconds
-  uint64_t most_memory = 0;         // resident bytes; 0: no limit
   bool quiet = false;               // its warnings and downloads are not shown
   bool reuse = false;               // rows do share prefixes and pictures, as in a job
   bool touch_weights = false;       // loading makes the weights resident, which the first rows otherwise do
+  bool warm_media = false;          // local files are read into the page cache before each run's clock starts
   bool trace_memory = false;
 };
 
@@ -70,8 +69,7 @@ struct TrialRun {
   double seconds = 0;  // from the first row's reading and decoding to the last result
   std::vector<double> request_seconds;
   std::vector<RowResult> results;
-  std::map<std::string, double> totals;  // the numbers of Task::totals(), such as audio_seconds and error_rate
-  MemoryUse memory;                      // afterwards
+  MemoryUse memory;  // afterwards
 };
 
 // The trial's process is gone, and every later run fails alike.
@@ -83,6 +81,10 @@ class TrialFailed : public Error {
 
   Cause cause;
 };
+
+std::optional<std::string> flag_value(const JobCall& call, const std::string& name);
+// Whether a server takes the engine's place.
+bool uses_server(const JobCall& call);
 
 // Throws UsageError for wrong flags, and for an input that cannot be read again, such as a pipe. With `open_input`,
 // also for one that is missing or lacks a column.
@@ -111,10 +113,10 @@ class Trial {
 
  private:
   std::string ask(const std::string& line, double deadline);
-  void watch_memory();
   [[noreturn]] void fail(TrialFailed::Cause cause, const std::string& message);
 
   TrialOptions options_;
+  bool launches_;
   std::unique_ptr<Process> process_;
   Stopwatch age_;
   std::exception_ptr failure_;

@@ -22,9 +22,14 @@ inline std::vector<std::pair<std::string, std::string>> facts_of(const JobCall& 
   return facts;
 }
 
-inline std::optional<std::string> flag_value(const JobCall& call, const std::string& name) {
-  const auto flag = std::ranges::find(call.flags, name, &FlagValue::name);
-  return flag == call.flags.end() ? std::nullopt : std::optional(flag->value);
+// For a trial without which there is nothing to measure, so that a wrong call is the command's own.
+inline void start_first(std::optional<Trial>& trial, const JobCall& call, const TrialOptions& options) {
+  try {
+    trial.emplace(call, options);
+  } catch (const TrialFailed& failure) {
+    if (failure.cause == TrialFailed::Cause::wrong_call) throw UsageError("{}", failure.what());
+    throw Error("the job could not be loaded: {}", failure.what());
+  }
 }
 
 // A case that fails is recorded, and the rest go on. From its making on, Ctrl-C only ends the case at hand.

@@ -23,7 +23,7 @@ struct TrialFault {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FlagValue, name, value)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobCall, job, inputs, flags, profile)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialOptions, rows, sample_from, seed, reuse, touch_weights)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialOptions, rows, sample_from, reuse, touch_weights, warm_media)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialStart, call, options)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowInput, id, description, reference)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialFacts, model, revision, precision, encoder_precision, isa, threads, workers,
@@ -31,7 +31,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialFacts, model, revision, precision, encod
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialRequest, clients, flags, unset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BranchAnswer, name, outcomes, logits, probabilities)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowResult, text, error, language, flags, prompt_tokens, completion_tokens, answers)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialRun, seconds, request_seconds, results, totals)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialRun, seconds, request_seconds, results)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialFault, cause, message)
 
 template <class Message>

@@ -78,7 +78,7 @@ std::vector<TuneAxis> own_axes(const JobCall& call, const JobTraits& traits, siz
   axes.push_back(precisions(call, traits));
   if (call.job == "transcribe") {
     axes.push_back(values_of(Kind::safer, "window-doubt", {"-0.5"}));
-    axes.back().needs = "window-extra";
+    if (!flag_value(call, "window-extra")) axes.back().needs = "window-extra";
   }
   axes.push_back(values_of(Kind::same_results, "workers", {fmt::to_string(2 * traits.workers)}));
   // Two threads on one core can be slower than one.
@@ -90,10 +90,7 @@ std::vector<TuneAxis> own_axes(const JobCall& call, const JobTraits& traits, siz
 
 }  // namespace
 
-std::string given_flag(const JobCall& call, const std::string& name) {
-  const auto found = std::ranges::find(call.flags, name, &FlagValue::name);
-  return found == call.flags.end() ? "" : found->value;
-}
+std::string given_flag(const JobCall& call, const std::string& name) { return flag_value(call, name).value_or(""); }
 
 JobCall with_settings(const JobCall& call, const TuneSettings& settings) {
   JobCall changed = call;
@@ -126,11 +123,36 @@ TuneAxis parse_tried_axis(const std::string& text) {
   return values_of(is_in(kSpeedFlags) ? Kind::same_results : Kind::choices, flag, values);
 }
 
+std::vector<TuneAxis> join_paired_axes(std::vector<TuneAxis> tried) {
+  constexpr size_t kMostCombinations = 64;
+  const auto axis_of = [&](std::string_view flag) {
+    return std::ranges::find_if(tried, [&](const TuneAxis& axis) { return axis.options[0][0].first == flag; });
+  };
+  for (const auto& [leading, following] :
+       {std::pair("window-extra", "window-min"), std::pair("window-extra", "window-doubt"),
+        std::pair("length-extra", "length-min")}) {
+    const auto leader = axis_of(leading);
+    const auto follower = axis_of(following);
+    if (leader == tried.end() || follower == tried.end()) continue;
+    if (leader->options.size() * follower->options.size() > kMostCombinations) {
+      throw UsageError("--try {} and --try {} make over {} combinations. Give fewer values.", leading, following,
+                       kMostCombinations);
+    }
+    for (const TuneSettings& first : std::exchange(leader->options, {})) {
+      for (const TuneSettings& second : follower->options) leader->options.emplace_back(first).push_back(second[0]);
+    }
+    tried.erase(follower);
+  }
+  return tried;
+}
+
 std::vector<TuneAxis> tune_axes(const JobCall& call, std::vector<TuneAxis> tried, const JobTraits& traits,
                                 size_t rows) {
   std::set<std::string> taken;
   for (const FlagValue& flag : call.flags) taken.insert(flag.name);
-  for (const TuneAxis& axis : tried) taken.insert(axis.options.front().front().first);
+  for (const TuneAxis& axis : tried) {
+    for (const auto& [name, value] : axis.options.front()) taken.insert(name);
+  }
   for (TuneAxis& axis : own_axes(call, traits, rows)) {
     std::erase_if(axis.options, [&](const TuneSettings& option) {
       return std::ranges::any_of(option, [&](const auto& flag) { return taken.contains(flag.first); });

@@ -29,6 +29,9 @@ JobCall with_settings(const JobCall& call, const TuneSettings& settings);
 // From "max-new-tokens=16,48". Throws UsageError with words that follow the flag's name.
 TuneAxis parse_tried_axis(const std::string& text);
 
+// A flag that means nothing without another is tried with it, in every combination. Throws UsageError for too many.
+std::vector<TuneAxis> join_paired_axes(std::vector<TuneAxis> tried);
+
 // The user's own axes, then ours for the flags that neither those nor the call set. `rows` are timed at once.
 std::vector<TuneAxis> tune_axes(const JobCall& call, std::vector<TuneAxis> tried, const JobTraits& traits, size_t rows);
 

@@ -6,6 +6,7 @@
 #include "headrace/base/log.h"
 #include "headrace/base/signals.h"
 #include "headrace/cli/bench/commands.h"
+#include "headrace/cli/bench/trial_findings.h"
 #include "headrace/cli/tune/levers.h"
 #include "headrace/cli/tune/references.h"
 #include "headrace/cli/tune/saved_profile.h"
@@ -59,20 +60,21 @@ Setter add_axis(std::vector<TuneAxis>& axes) {
 }
 
 void check_call(const Options& options, const JobCall& call) {
-  for (const char* flag : {"endpoint", "launch"}) {
-    if (given_flag(call, flag).empty()) continue;
+  if (uses_server(call)) {
     throw UsageError(
-        "tune searches the settings of the built-in engine, so it takes no --{}. To compare settings on "
-        "a server, use headrace bench load.",
-        flag);
+        "tune searches the settings of the built-in engine, so it takes no --endpoint or --launch. To compare "
+        "settings on a server, use headrace bench load.");
   }
   check_trial(call);
-  for (const TuneAxis& axis : options.tried) {
+  for (const TuneAxis& axis : join_paired_axes(options.tried)) {
     for (const TuneSettings& option : axis.options) {
       try {
         check_trial(with_settings(call, option));
       } catch (const UsageError& error) {
-        throw UsageError("--try {}={}: {}", option[0].first, option[0].second, error.what());
+        std::string tried;
+        for (const auto& [name, value] : option)
+          tried += fmt::format("{}--try {}={}", tried.empty() ? "" : " ", name, value);
+        throw UsageError("{}: {}", tried, error.what());
       }
     }
   }
@@ -81,12 +83,9 @@ void check_call(const Options& options, const JobCall& call) {
 
 // This fetches the model, if need be, and packs its weights.
 TrialFacts first_load(const JobCall& call, const TrialOptions& sampling) {
-  try {
-    return Trial(call, sampling).facts();
-  } catch (const TrialFailed& failure) {
-    if (failure.cause == TrialFailed::Cause::wrong_call) throw UsageError("{}", failure.what());
-    throw Error("the job could not be loaded with its default settings: {}", failure.what());
-  }
+  std::optional<Trial> trial;
+  start_first(trial, call, sampling);
+  return trial->facts();
 }
 
 JobTraits traits_of(const Options& options, const JobCall& call, const InputSurvey& survey, const TrialFacts& facts) {
@@ -102,12 +101,10 @@ JobTraits traits_of(const Options& options, const JobCall& call, const InputSurv
 TuneContext context_of(const JobCall& call, const InputSurvey& survey, const TrialFacts& facts,
                        const References& references) {
   TuneSettings given;
-  for (const auto& [name, value] : call.flags) {
-    if (name != "api-key") given.emplace_back(name, value);
-  }
+  for (const auto& [name, value] : without_secrets(call.flags)) given.emplace_back(name, value);
   TuneContext context{.job = call.job,
                       .facts = {{"Input", fmt::to_string(fmt::join(call.inputs, " "))},
-                                {"Model", facts.model},
+                                {"The default's model", facts.model},
                                 {"Revision", facts.revision},
                                 {"Flags given", given.empty() ? "none" : spell_settings(given)},
                                 {"The default", fmt::format("{}, encoder {}, {}; threads {}, workers {}, batch {}",
@@ -124,8 +121,10 @@ TuneContext context_of(const JobCall& call, const InputSurvey& survey, const Tri
 
 void save(const std::string& path, const JobCall& call, const TrialFacts& facts, const TuneSettings& settings,
           std::vector<std::string> comments) {
-  comments.insert(comments.begin(), fmt::format("Written by headrace tune {}, for {} threads with {} and revision {}.",
-                                                call.job, facts.threads, facts.isa, facts.revision));
+  const bool same_model = std::ranges::count(settings, "model", &TuneSettings::value_type::first) == 0;
+  comments.insert(comments.begin(),
+                  fmt::format("Written by headrace tune {}, for {} threads with {}{}.", call.job, facts.threads,
+                              facts.isa, same_model ? " and revision " + facts.revision : ""));
   save_profile(path, with_settings(call.with({{"model", facts.model}}), settings), comments);
 }
 
@@ -146,14 +145,17 @@ int run(const Options& options, const JobCall& call) {
   const double reading_seconds = clock.seconds();
 
   // Weights that no row touches would count towards the peak.
-  const TrialOptions sampling{
-      .rows = survey.sample_rows, .sample_from = survey.rows, .reuse = true, .touch_weights = !options.max_memory};
+  const TrialOptions sampling{.rows = survey.sample_rows,
+                              .sample_from = survey.rows,
+                              .reuse = true,
+                              .touch_weights = !options.max_memory,
+                              .warm_media = true};
   const TrialFacts facts = first_load(call, sampling);
   const References references = find_references(call, options.references, survey, facts.inputs);
   const JobTraits traits = traits_of(options, call, survey, facts);
   TuneContext context = context_of(call, survey, facts, references);
   TunePlan plan{.rows = references.places.size(),
-                .axes = [&](size_t rows) { return tune_axes(call, options.tried, traits, rows); },
+                .axes = [&](size_t rows) { return tune_axes(call, join_paired_axes(options.tried), traits, rows); },
                 .metric = references.metric,
                 .references = references.results,
                 .exact = exact_settings(call),

@@ -43,8 +43,7 @@ class Tuner {
  private:
   void explore(size_t axis) {
     const Kind kind = axes_[axis].kind;
-    const auto is_needed = [&](const auto& flag) { return flag.first == axes_[axis].needs; };
-    if (!axes_[axis].needs.empty() && std::ranges::none_of(all_[leader_].settings, is_needed)) return;
+    if (!has_what_it_needs(axis, choices_[leader_])) return;
     const bool as_fallback = kind == Kind::safer && leader_ != kDefaultCandidate;
     if (as_fallback && all_[leader_].quality->risk(plan_.floor) < 0.05) return;
     Choice choice = choices_[leader_];
@@ -65,21 +64,41 @@ class Tuner {
       if (boldest[axis] == 0 || kind == Kind::same_results || kind == Kind::safer) continue;
       Choice choice = boldest;
       choice[axis] = kind == Kind::ladder ? boldest[axis] - 1 : 0;
+      for (size_t other = 0; other < axes_.size(); ++other) {
+        if (!has_what_it_needs(other, choice)) choice[other] = 0;
+      }
       if (std::ranges::find(choices_, choice) == choices_.end()) challenge(choice, false, true);
     }
+  }
+
+  [[nodiscard]] TuneSettings settings_of(const Choice& choice) const {
+    TuneSettings settings;
+    for (size_t axis = 0; axis < axes_.size(); ++axis) {
+      if (choice[axis] == 0) continue;
+      const TuneSettings& option = axes_[axis].options[choice[axis] - 1];
+      settings.insert(settings.end(), option.begin(), option.end());
+    }
+    return settings;
+  }
+
+  [[nodiscard]] bool has_what_it_needs(size_t axis, const Choice& choice) const {
+    const std::string& needs = axes_[axis].needs;
+    return needs.empty() || std::ranges::count(settings_of(choice), needs, &TuneSettings::value_type::first) > 0;
   }
 
   size_t challenge(const Choice& choice, bool same_results, bool as_fallback) {
     const size_t candidate = all_.size();
     choices_.push_back(choice);
     TuneCandidate& entry = all_.emplace_back();
-    for (size_t axis = 0; axis < axes_.size(); ++axis) {
-      if (choice[axis] == 0) continue;
-      const TuneSettings& option = axes_[axis].options[choice[axis] - 1];
-      entry.settings.insert(entry.settings.end(), option.begin(), option.end());
-    }
+    entry.settings = settings_of(choice);
     if (same_results) entry.rows = all_[leader_].rows;
     race(candidate, same_results, as_fallback);
+    if (all_[leader_].verdict == TuneVerdict::failed) {
+      announce(std::exchange(leader_, kDefaultCandidate));
+      for (size_t other = 1; other < candidate; ++other) {
+        if (takes_lead(other)) leader_ = other;
+      }
+    }
     if (takes_lead(candidate)) leader_ = candidate;
     announce(candidate);
     return candidate;
@@ -170,8 +189,7 @@ class Tuner {
       if (std::ranges::any_of(fallen, [&](size_t other) { return shares_fault(finalist, other); })) continue;
       confirm(finalist);
       const TuneVerdict verdict = all_[finalist].verdict;
-      if (verdict == TuneVerdict::passed && fallen.empty()) return Findings::Ending::budget_too_small;
-      if (verdict == TuneVerdict::passed) break;
+      if (verdict == TuneVerdict::passed) return Findings::Ending::budget_too_small;
       announce(finalist);
       if (verdict == TuneVerdict::chosen) {
         findings_.chosen = finalist;
@@ -180,8 +198,9 @@ class Tuner {
       if (all_[finalist].reason == kWithinNoise) break;
       fallen.push_back(finalist);
     }
-    const auto judged = [](const TuneCandidate& entry) { return entry.verdict != TuneVerdict::untried; };
-    if (all_.size() > 1 && std::none_of(all_.begin() + 1, all_.end(), judged))
+    const auto number = [&](TuneVerdict verdict) { return std::ranges::count(all_, verdict, &TuneCandidate::verdict); };
+    const auto unmeasured = number(TuneVerdict::untried) + number(TuneVerdict::refused) + number(TuneVerdict::failed);
+    if (number(TuneVerdict::untried) > 0 && unmeasured + 1 == std::ssize(all_))
       return Findings::Ending::budget_too_small;
     if (!fits(kDefaultCandidate)) return Findings::Ending::nothing_fits;
     all_[kDefaultCandidate].verdict = TuneVerdict::chosen;

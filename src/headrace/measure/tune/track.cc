@@ -11,10 +11,9 @@ namespace {
 
 using Ending = Measurement::Ending;
 
-// The budget is this many times what the default takes on either half of the rows. The most exact setting, which is
-// slower and runs on both, needs the difference.
-constexpr double kHalvesWithReferences = 10;
-constexpr double kHalvesWithExact = 15;
+// The budget is this many times what the default takes on either half of the rows, plus what the most exact setting
+// takes on both.
+constexpr double kHalves = 10;
 constexpr double kProbeShare = 1.0 / 50;
 
 void check_ran(const Measurement& measured) {
@@ -58,8 +57,6 @@ bool Track::prepare() {
 
 // A row costs less in a fuller batch, so the probe grows for as long as that is cheap.
 bool Track::share_out_rows() {
-  const bool needs_exact = plan_.references.empty() && !plan_.exact.empty();
-  const double halves = needs_exact ? kHalvesWithExact : kHalvesWithReferences;
   const size_t most = (plan_.rows + 1) / 2;
   size_t probed = 2;
   Measurement probe;
@@ -71,6 +68,12 @@ bool Track::share_out_rows() {
     const size_t next = std::min(most, static_cast<size_t>(growth * static_cast<double>(probed)));
     if (next < 2 * probed) break;
     probed = next;
+  }
+  double halves = kHalves;
+  if (plan_.references.empty() && !plan_.exact.empty()) {
+    const Measurement exact = measure(plan_.exact, {0, probed}, kNoLimit, plan_.budget);
+    if (exact.ending == Ending::out_of_time) return false;
+    if (exact.ending == Ending::done) halves += 2 * exact.seconds / probe.seconds;
   }
   const double row_seconds = probe.seconds / static_cast<double>(probed);
   const double affordable = plan_.budget / halves / row_seconds;
