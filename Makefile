@@ -16,7 +16,7 @@ CXX_FILES = $(shell find src python tests -name '*.cc' -o -name '*.h')
 PYTHON_SOURCE := scripts bench python examples
 PIP_INSTALL := .env/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action=ignore
 
-.PHONY: all demo test test-browser test-package sanitize lint format bench bench-translate bench-generate bench-caption bench-decode bench-endpoint install clean environment configure
+.PHONY: all demo test test-browser test-package sanitize lint format bench bench-translate bench-generate bench-caption bench-decode bench-endpoint bench-buckets install clean environment configure
 
 all: configure
 	.env/bin/cmake --build $(BUILD) --target headrace
@@ -81,6 +81,11 @@ bench-endpoint: configure
 	$(PIP_INSTALL) -r requirements-test.txt
 	.env/bin/cmake --build $(BUILD) --target headrace _core
 	.env/bin/python bench/endpoint.py $(BENCH_ARGS)
+
+bench-buckets: all
+	@scripts/environment.sh tests/servers.yml .env-servers
+	$(PIP_INSTALL) -r requirements-test.txt
+	.env/bin/python bench/buckets.py $(BENCH_ARGS)
 
 install: all
 	scripts/install.sh $(BUILD)/bin/headrace "$(DESTDIR)$(PREFIX)"

@@ -1,6 +1,6 @@
 """Times a transcription from and to a local disk, and from and to MinIO behind a proxy that delays each request.
 
-.env/bin/python bench/buckets.py CLIPS
+make bench-buckets BENCH_ARGS=CLIPS
 """
 
 import argparse

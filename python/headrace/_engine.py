@@ -14,6 +14,8 @@ from headrace import _core
 from headrace._errors import Error, UsageError
 
 _launched: dict[str, _core.Server] = {}
+# A fork cannot tell whether its parent's children run.
+os.register_at_fork(after_in_child=_launched.clear)
 
 
 def check_launched(endpoint: str) -> None:
@@ -137,7 +139,8 @@ def wait_for_health(
         if proc is not None and proc.poll() is not None:
             raise Error(f"The server exited with status {proc.returncode} before it was ready.")
         reply = _ask(endpoint.removesuffix("/v1") + "/health", headers or {})
-        healthy = healthy + 1 if reply and reply.status_code == 200 else 0
+        # A server that has no /health is left to the trial.
+        healthy = healthy + 1 if reply and reply.status_code in (200, 404) else 0
         reply = _ask(endpoint + route, headers or {}, trial) if healthy >= consecutive else None
         if reply and (accept(reply) if accept else reply.status_code < 500):
             return

@@ -57,11 +57,13 @@ def _seconds(name: str, value: Any) -> float:
 
 
 def _with_row(parse: Callable[..., object]) -> Callable[[Row, Any], object]:
-    """A parse that needs fewer than two arguments takes only the response."""
+    """A parse that needs fewer than two arguments takes only the response, unless its second is named for that."""
     try:
         signature = inspect.signature(parse)
     except ValueError:
         return lambda _, response: parse(response)
+    if list(signature.parameters)[1:2] in (["response"], ["resp"]):
+        return parse
     try:
         signature.bind(None)
     except TypeError:

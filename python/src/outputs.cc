@@ -11,7 +11,10 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "capsules.h"
 #include "gil.h"
+#include "headrace/base/bucket_health.h"
+#include "headrace/base/url.h"
 #include "headrace/corpus/output/arrow_support.h"
 #include "headrace/corpus/output/part.h"
 #include "headrace/corpus/output/reader.h"
@@ -39,18 +42,14 @@ std::shared_ptr<arrow::RecordBatch> import_batch(nb::handle structs) {
 }
 
 nb::capsule export_schema(const arrow::Schema& schema) {
-  auto exported = std::make_unique<ArrowSchema>();
-  must(arrow::ExportSchema(schema, exported.get()));
-  return {exported.release(), "arrow_schema", [](void* pointer) noexcept {
-            const std::unique_ptr<ArrowSchema> owned(static_cast<ArrowSchema*>(pointer));
-            if (owned->release != nullptr) owned->release(owned.get());
-          }};
+  return capsule_of<ArrowSchema>("arrow_schema", [&](ArrowSchema* out) { must(arrow::ExportSchema(schema, out)); });
 }
 
 class FolderOutput : public Output {
  public:
   FolderOutput(const std::string& folder, int rank, int world, std::optional<int64_t> flush_rows,
-               std::optional<double> flush_seconds, bool allow_changed_settings, nb::handle schema) {
+               std::optional<double> flush_seconds, bool allow_changed_settings, nb::handle schema)
+      : folder_(folder) {
     OutputOptions options{
         .folder = folder, .shard = {.rank = rank, .world = world}, .allow_changed_settings = allow_changed_settings};
     if (flush_rows) options.flush_rows = *flush_rows;
@@ -105,6 +104,8 @@ class FolderOutput : public Output {
   void flush() override { writer_->flush(); }
   void finish(const RunStats& stats) override { writer_->finish(stats); }
 
+  [[nodiscard]] bool is_down() const override { return is_url(folder_) && bucket_is_down(folder_); }
+
   // A traceback may keep this object for long, and the folder's lock must not stay with it.
   void close() override {
     std::unique_lock lock(mutex_);
@@ -113,6 +114,7 @@ class FolderOutput : public Output {
   }
 
  private:
+  std::string folder_;
   std::shared_ptr<arrow::Schema> first_columns_;
   std::optional<FolderSink> sink_;
 

@@ -13,6 +13,9 @@ class Output : public Sink {
   virtual void finish(const RunStats& /*stats*/) {}
   virtual void close() {}
 
+  // Whether writing waits for a bucket to come back. Safe from any thread.
+  [[nodiscard]] virtual bool is_down() const { return false; }
+
   IdSet ids;  // that it holds
 };
 

@@ -11,6 +11,8 @@
 #include <future>
 
 #include "gil.h"
+#include "headrace/base/background.h"
+#include "headrace/cli/server_stats.h"
 #include "outputs.h"
 #include "relay.h"
 
@@ -33,13 +35,17 @@ class Run {
   Run& operator=(const Run&) = delete;
   ~Run() {
     stop();
+    give_up_.request_stop();
     const WithoutGil released;
     if (result_.valid()) result_.wait();
   }
 
   std::optional<std::string> get(const std::string& route) {
     std::optional<std::string> body;
-    run_interruptibly([&](const std::stop_token&) { body = client_->get(route); });
+    const auto heed_stop = [this] {  // Ctrl-C does not reach a thread that prepares requests
+      if (stopped_) throw Cancelled();
+    };
+    run_interruptibly([&](const std::stop_token&) { body = client_->get(route, heed_stop); });
     return body;
   }
 
@@ -95,20 +101,29 @@ class Run {
     relay_.end_input();
   }
 
-  void join() const {
-    wait_interruptibly([this](std::chrono::milliseconds time) {
-      return !result_.valid() || result_.wait_for(time) == std::future_status::ready;
-    });
+  // After stop() it waits while rows are being saved, but not for a bucket that is down, nor past a second Ctrl-C.
+  void join() {
+    try {
+      wait_interruptibly([this](std::chrono::milliseconds time) {
+        if (!result_.valid() || result_.wait_for(time) == std::future_status::ready) return true;
+        if (stopped_ && output_->is_down()) give_up_.request_stop();
+        return false;
+      });
+    } catch (const nb::python_error&) {
+      give_up_.request_stop();
+      throw;
+    }
   }
 
   // The stats as JSON, if the run finished. Throws what stopped it.
-  [[nodiscard]] std::optional<std::string> result() const {
+  [[nodiscard]] std::optional<std::string> result() {
     join();
     return result_.get();
   }
 
  private:
   std::optional<std::string> work(bool fail_fast) {
+    this_thread_stop() = give_up_.get_token();
     const auto end = [this](Output* output) {
       output->close();
       done_ = true;
@@ -128,11 +143,7 @@ class Run {
     stats.rows_done_prior = met_.rows_done_prior;
     stats.rows_errored_prior = met_.rows_errored_prior;
     stats.rows_deduped = met_.rows_deduped;
-    const EndpointStats server = client_->stats();
-    stats.extra = {{"final_limit", int64_t{server.limit}},
-                   {"input_bound", int64_t{server.input_bound ? 1 : 0}},
-                   {"breaker_opens", server.breaker_opens},
-                   {"retries", server.retries}};
+    add_endpoint_stats(client_->stats(), stats);
     output->finish(stats);
     return to_json(stats);
   }
@@ -146,6 +157,7 @@ class Run {
   std::atomic<bool> complete_ = false;
   std::atomic<bool> stopped_ = false;
   std::atomic<bool> done_ = false;
+  std::stop_source give_up_;  // on the rows that are not yet saved
   std::shared_future<std::optional<std::string>> result_;
 };
 

@@ -6,28 +6,15 @@
 #include <optional>
 
 #include "abandonable.h"
+#include "capsules.h"
 #include "headrace/base/url.h"
 
 namespace headrace::python {
 namespace {
 
-// One of the C interface's structs. A consumer that takes it over clears its `release`.
-template <class Struct>
-void destroy(void* pointer) noexcept {
-  const std::unique_ptr<Struct> owned(static_cast<Struct*>(pointer));
-  if (owned->release != nullptr) owned->release(owned.get());
-}
-
 template <class Struct>
 std::shared_ptr<Struct> make_struct() {
   return {new Struct(), destroy<Struct>};
-}
-
-template <class Struct>
-nb::capsule capsule_of(const char* name, FunctionRef<void(Struct*)> fill) {
-  const nb::capsule capsule(new Struct(), name, destroy<Struct>);
-  fill(static_cast<Struct*>(capsule.data()));
-  return capsule;
 }
 
 // A pass over the rows, as an ArrowArrayStream. It holds no Python object, so any thread may read and release it.

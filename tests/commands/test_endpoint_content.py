@@ -120,6 +120,20 @@ def test_the_model_comes_from_the_server_and_a_wrong_name_is_refused(job, server
     assert [request.json["model"] for request in server.requests] == ["b", "unlisted"]
 
 
+def test_an_unlisted_name_will_do_if_the_server_tells_it_from_others(job, server):
+    server.script = lambda r: chat("Hello") if r.json["model"] == "alias" else error(404, "no such model")
+    job("generate", "--prompt", "Hi", "--model", "alias")
+    assert "has no model other" in job("generate", "--prompt", "Hi", "--model", "other", status=2).stderr
+    assert [request.json["model"] for request in server.requests] == ["alias"]
+
+
+def test_a_key_that_may_not_list_models_will_do_for_a_named_one(job, server):
+    server.pages["/v1/models"] = error(403, "Missing scopes: api.model.read")
+    assert "api.model.read" in job("generate", "--prompt", "Hi", status=2).stderr
+    job("generate", "--prompt", "Hi", "--model", "mine")
+    assert [request.json["model"] for request in server.requests] == ["mine"]
+
+
 def test_a_flag_that_would_not_be_heeded_is_refused(job, headrace, server, examples):
     generate, transcribe = ("generate", "--prompt", "Hi"), ("transcribe", examples / "river.flac")
     for call, flag, value in (

@@ -149,8 +149,7 @@ def test_a_server_that_is_not_there_is_named_at_once(job, headrace):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         origin = f"http://127.0.0.1:{unheard.getsockname()[1]}"
-        result = headrace(*job.words(f"{origin}/v1"), status=None)
-    assert result.returncode in (1, 2)
+        result = headrace(*job.words(f"{origin}/v1"), status=2)
     assert f"cannot reach {origin}" in result.stderr
 
 
@@ -170,6 +169,21 @@ def test_an_outage_that_lasts_is_a_resumable_stop(job, server, read_rows):
     server.script = after(10, server, error(503, "no healthy upstream"))
     assert "no healthy upstream" in job(server, "--outage-timeout", 0.2, status=1).stderr
     resumes(job, server, read_rows)
+
+
+def test_an_outage_behind_a_front_end_that_refuses_the_probe_gives_no_error_rows(job, server, read_rows):
+    engine = after(10, server, error(500, "the engine is dead"))
+    server.script = lambda r: error(400, "max_tokens is not supported") if "max_tokens" in r.json else engine(r)
+    flags = ("--outage-timeout", 0.2, "--extra-body", '{"max_tokens": null}')
+    assert "has not worked for 0.2 s (http 500: the engine is dead)" in job(server, *flags, status=1).stderr
+    assert not any(row["error"] for row in read_rows(job.out))
+
+
+def test_a_server_that_is_still_loading_is_waited_for(job, server):
+    listed, loading = server.pages["/v1/models"], [error(503, "Loading model")] * 4
+    server.pages["/v1/models"] = lambda _: loading.pop() if loading else listed
+    assert "is not ready (http 503: Loading model)" in job(server, "--outage-timeout", 0.01, status=1).stderr
+    assert job(server).summary["rows_processed"] == 40
 
 
 def test_requests_that_hang_while_health_is_fine_give_a_resumable_stop(job, server, read_rows):

@@ -199,6 +199,20 @@ def test_large_videos_wait_for_room_while_a_server_without_metrics_is_slow(capti
     assert 3 * padding < server.most_bytes_in_flight <= 4 << 20
 
 
+def test_trials_do_not_keep_a_slow_server_from_getting_many_clips_at_once(caption, server, clip, tmp_path):
+    for number in range(32):
+        shutil.copy(clip, tmp_path / f"{number}.mp4")
+    usual, all_there = server.script, threading.Barrier(32, timeout=TIMEOUT_SECONDS)
+
+    def script(request):
+        if request.json["max_tokens"] > 1:
+            all_there.wait()
+        return usual(request)
+
+    server.script = script
+    assert caption(tmp_path).summary["rows_processed"] == 32
+
+
 def test_media_that_adds_no_tokens_is_warned_of(caption, server, clip):
     server.script = lambda _: chat(REPLY)
     assert caption(clip).stderr.count("warning: videos add no prompt tokens") == 1

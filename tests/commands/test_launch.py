@@ -109,6 +109,13 @@ def test_a_server_that_ends_early_is_quoted_without_the_key(headrace, launch):
     assert "started with [key]\nCUDA out of memory" in stderr
 
 
+def test_keys_in_the_users_own_command_are_not_quoted(headrace, launch):
+    command = "echo {port} --api-key 'sesame-one' -hft sesame-two --token=sesame-three --max-tokens 4096"
+    stderr = launch(headrace, "", "--launch-command", command, status=2).stderr
+    assert "--api-key [key] -hft [key] --token=[key] --max-tokens 4096" in stderr
+    assert "sesame" not in stderr
+
+
 def test_a_server_that_is_never_ready_is_stopped(headrace, launch, tmp_path):
     assert "was not ready after 1 s" in launch(headrace, "never", "--launch-timeout", 1, status=2).stderr
     assert not (tmp_path / "facts.json").exists() or survivors(tmp_path) == []

@@ -6,11 +6,12 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 import scripted_server
-from pumping import numbered, parse, to_request
+from pumping import SCRIPT, numbered, parse, start_script, to_request
 
 from headrace import Engine, Error, UsageError, pump, wait_for_health
 
@@ -92,6 +93,38 @@ def test_pump_stops_without_error_rows_when_the_server_dies(vllm, read_rows, tmp
     assert not any(row["error"] for row in read_rows(tmp_path / "out"))
 
 
+def test_a_fork_may_use_the_server_and_neither_stops_it_nor_keeps_it_alive(vllm, read_rows, tmp_path):
+    job = """
+import os
+with Engine("a/model", port=0) as endpoint:
+    if os.fork() == 0:
+        pump([{"text": "child"}], to_request, parse, endpoint, output)
+        sys.exit()
+    os.wait()
+    pump([{"text": "parent"}], to_request, parse, endpoint, output)
+    if os.fork() == 0:
+        print("forked", flush=True)
+    sys.stdin.read()
+    os._exit(0)
+"""
+
+    def server_runs():
+        try:
+            return ") Z " not in Path(f"/proc/{vllm()['id']}/stat").read_text()
+        except OSError:
+            return False
+
+    with start_script(SCRIPT + job, "", tmp_path / "out", stdin=subprocess.PIPE) as process:
+        assert process.stdout.readline() == "forked\n", process.stderr.read()
+        assert server_runs()
+        process.kill()
+        deadline = time.monotonic() + 120
+        while server_runs():
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+    assert sorted(row["said"] for row in read_rows(tmp_path / "out")) == ["child", "parent"]
+
+
 def test_our_own_engine_answers(tiny_llama, tmp_path):
     with Engine(tiny_llama, engine="headrace", port=0) as endpoint:
         stats = pump(numbered(3), lambda row: to_request(row) | {"max_tokens": 4}, parse, endpoint, tmp_path)
@@ -100,6 +133,7 @@ def test_our_own_engine_answers(tiny_llama, tmp_path):
 
 
 def test_another_server_can_be_waited_for(server):
+    del server.pages["/health"]
     wait_for_health(server.url, poll_interval=0)
     assert len(server.requests) == 1
     with pytest.raises(TimeoutError):

@@ -110,3 +110,22 @@ except KeyboardInterrupt:
         assert process.stdout.readline() == "hanging\n"
         process.send_signal(signal.SIGINT)
         assert process.wait(120) == 7
+
+
+def test_ctrl_c_ends_a_pump_whose_output_is_down(server):  # noqa: F811
+    script = """
+import fsspec
+def fail(*_, **__):
+    raise ConnectionResetError
+def rows():
+    type(fsspec.filesystem("memory")).pipe_file = fail
+    yield {"text": "a"}
+try:
+    pump(rows(), to_request, parse, endpoint, output)
+except KeyboardInterrupt:
+    sys.exit(7)
+"""
+    with start_script(SCRIPT + script, server.url, "memory://out") as process:
+        assert "Trying again" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(120) == 7

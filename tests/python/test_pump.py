@@ -52,6 +52,21 @@ def test_the_model_is_filled_in_unless_the_request_names_one(server, tmp_path):
     assert {request.text: request.json["model"] for request in server.requests} == {"a": "scripted", "b": "mine"}
 
 
+def test_ctrl_c_ends_the_wait_for_a_server_that_is_still_loading(server, tmp_path):
+    server.pages["/v1/models"] = error(503, "Loading model")
+    job = 'pump([{"text": "a"}], to_request, parse, endpoint, output)'
+    with start_script(SCRIPT + job, server.url, tmp_path) as process:
+        assert "Loading model" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60)[1].endswith("KeyboardInterrupt\n")
+    assert not server.requests
+
+
+@pytest.mark.parametrize("function", [lambda row, response=None: parse(response), lambda body, n=1: parse(body)])
+def test_a_parse_with_a_default_gets_the_response_where_it_expects_it(server, tmp_path, function):
+    assert pump(numbered(1), to_request, function, server.url, tmp_path).rows_processed == 1
+
+
 def test_routes_and_headers_reach_the_server_and_the_key_is_never_stored(server, read_rows, tmp_path):
     server.script = lambda request: error(400, f"bad {request.headers['Authorization']}")
     headers = {"Authorization": "Bearer sk-very-secret", "X-Team": "films"}

@@ -1,8 +1,10 @@
 #include <gmock/gmock.h>
 
 #include "headrace/base/error.h"
+#include "headrace/base/socket.h"
 #include "headrace/remote/client/answers.h"
 #include "headrace/remote/client/breaker.h"
+#include "headrace/remote/client/dispatcher.h"
 #include "headrace/remote/client/retries.h"
 #include "headrace/remote/launch_command.h"
 
@@ -136,6 +138,57 @@ TEST(Breaker, AProbeThatWaitsBehindRowsWhichAreAnsweredIsNoOutage) {
   breaker.answered(20);
   breaker.probe_failed(10, 40);
   EXPECT_FALSE(breaker.paused());
+}
+
+// The test says how each exchange ends.
+struct HeldTransport : Transport {
+  void start(Exchange& exchange) override {
+    exchange.handle = this;
+    started.push_back(&exchange);
+  }
+  void cancel(Exchange& exchange) override { exchange.handle = nullptr; }
+  std::vector<Exchange*> wait(double /*seconds*/) override { return {}; }
+  void wake() override {}
+
+  Exchange& end(size_t index, Exchange::Result result) {
+    Exchange& exchange = *started.at(index);
+    exchange.result = std::move(result);
+    cancel(exchange);
+    return exchange;
+  }
+
+  std::vector<Exchange*> started;
+};
+
+TEST(Dispatcher, AProbeThatFailsTogetherWithARowIsAnOutage) {
+  const EndpointOptions options{.url = "http://localhost/v1", .concurrency = 2};
+  HeldTransport transport;
+  Dispatcher dispatcher(options, transport);
+  dispatcher.note_reached();
+  dispatcher.add(PendingCalls(2));
+  dispatcher.send();
+  dispatcher.take(transport.end(0, {.fault = Exchange::Fault::unreached}));
+  dispatcher.send();
+  Exchange& row = transport.end(1, {.status = 503});
+  Exchange& probe = transport.end(2, {.status = 503});
+  dispatcher.take(row);
+  dispatcher.take(probe);
+  EXPECT_EQ(dispatcher.stats().breaker_opens, 1);
+}
+
+TEST(Client, HasNoRoomWhileItsBodiesAreOverTheCap) {
+  const Listener silent("127.0.0.1", 0);
+  const auto client = EndpointClient::open({.url = "http://" + silent.address(), .max_bytes = 1000});
+  std::stop_source rows;
+  std::stop_source at_once;
+  at_once.request_stop();
+  const auto post = [&] { return client->post({.body = std::string(600, ' '), .stop = rows.get_token()}); };
+  const auto flying = post();
+  EXPECT_NO_THROW(client->wait_for_room(at_once.get_token()));
+  const auto queued = post();
+  EXPECT_THROW(client->wait_for_room(at_once.get_token()), Cancelled);
+  rows.request_stop();
+  EXPECT_NO_THROW(client->wait_for_room({}));
 }
 
 std::string command(const LaunchOptions& options) {

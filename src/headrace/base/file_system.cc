@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "headrace/base/background.h"
+#include "headrace/base/bucket_health.h"
 #include "headrace/base/log.h"
 #include "headrace/base/signals.h"
 #include "headrace/base/system.h"
@@ -128,6 +129,12 @@ class Patient final : public FileSystem {
 };
 
 }  // namespace
+
+bool bucket_is_down(std::string_view url) {
+  const std::scoped_lock lock(registry().mutex);
+  const auto health = registry().buckets.find(std::string(bucket_of(url)));
+  return health != registry().buckets.end() && health->second.reported;
+}
 
 void add_file_systems(FileSystemOpener opener) {
   const std::scoped_lock lock(registry().mutex);

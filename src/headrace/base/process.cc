@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -12,7 +13,9 @@
 #include <cmath>
 #include <csignal>
 #include <cstring>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <thread>
 
 #include "headrace/base/error.h"
@@ -119,6 +122,47 @@ void dismiss(int id, int channel) {
   close(channel);
 }
 
+// The guards that this process started. A fork without an exec, as Python's multiprocessing makes, closes its copies of
+// their channels, or they would not see our end. Nor are they the fork's to dismiss.
+class Guards {
+ public:
+  static Guards& all() {
+    static auto* const instance = new Guards;
+    return *instance;
+  }
+
+  Child start(const ProcessOptions& options) {
+    const std::scoped_lock lock(mutex_);
+    const Child guard = spawn(options);
+    channels_[guard.id] = guard.channel;
+    return guard;
+  }
+
+  bool has(int id) {
+    const std::scoped_lock lock(mutex_);
+    return channels_.contains(id);
+  }
+
+  void end(int id) {
+    const std::scoped_lock lock(mutex_);
+    dismiss(id, channels_.extract(id).mapped());
+  }
+
+ private:
+  Guards() {
+    pthread_atfork([] { all().mutex_.lock(); }, [] { all().mutex_.unlock(); }, [] { all().disown(); });
+  }
+
+  void disown() {
+    for (const auto& [id, channel] : channels_) close(channel);
+    channels_.clear();
+    mutex_.unlock();
+  }
+
+  std::mutex mutex_;
+  std::map<int, int> channels_;  // by id
+};
+
 }  // namespace
 
 std::string ProcessEnd::describe() const {
@@ -128,9 +172,9 @@ std::string ProcessEnd::describe() const {
 
 Process::Process(const ProcessOptions& options) : grace_seconds_(options.grace_seconds) {
   const std::string grace = std::to_string(std::min(grace_seconds_, kOrphanGraceSeconds));
-  const Child guard = spawn({.command = {"/bin/sh", "-c", kGuard, "headrace-guard", grace},
-                             .variables = {"PATH=/usr/bin:/bin:" + environment("PATH").value_or("")},
-                             .error_log = "/dev/null"});
+  const Child guard = Guards::all().start({.command = {"/bin/sh", "-c", kGuard, "headrace-guard", grace},
+                                           .variables = {"PATH=/usr/bin:/bin:" + environment("PATH").value_or("")},
+                                           .error_log = "/dev/null"});
   guard_id_ = guard.id;
   guard_channel_ = guard.channel;
   try {
@@ -138,7 +182,7 @@ Process::Process(const ProcessOptions& options) : grace_seconds_(options.grace_s
     id_ = child.id;
     channel_ = child.channel;
   } catch (...) {
-    dismiss(guard_id_, guard_channel_);
+    Guards::all().end(guard_id_);
     throw;
   }
   send_line(guard_channel_, std::to_string(id_));
@@ -146,8 +190,9 @@ Process::Process(const ProcessOptions& options) : grace_seconds_(options.grace_s
 
 // The child is reaped only here, so that until then no other process can take its id, which is the group's.
 Process::~Process() {
+  if (!Guards::all().has(guard_id_)) return;
   stop();
-  dismiss(guard_id_, guard_channel_);
+  Guards::all().end(guard_id_);
   dismiss(id_, channel_);
 }
 

@@ -8,6 +8,7 @@
 #include "headrace/base/system.h"
 #include "headrace/cli/destination.h"
 #include "headrace/cli/loaded_job.h"
+#include "headrace/cli/server_stats.h"
 #include "headrace/corpus/output/job_record.h"
 #include "headrace/pipeline/progress.h"
 #include "headrace/pipeline/pump.h"
@@ -51,11 +52,7 @@ void add_server_stats(const ServerBackend& server, RunStats& stats) {
       if (key == unknown) value = Value();
     }
   }
-  const EndpointStats counts = server.stats();
-  stats.extra.insert(stats.extra.end(), {{"final_limit", int64_t{counts.limit}},
-                                         {"input_bound", int64_t{counts.input_bound}},
-                                         {"breaker_opens", counts.breaker_opens},
-                                         {"retries", counts.retries}});
+  add_endpoint_stats(server.stats(), stats);
 }
 
 void add_slowest_stage(const std::optional<HeldBack>& held_back, RunStats& stats) {

@@ -6,6 +6,7 @@
 #include "headrace/cli/setters.h"
 #include "headrace/remote/http.h"
 #include "headrace/remote/json_text.h"
+#include "headrace/remote/launch_command.h"
 
 namespace headrace {
 namespace {
@@ -57,7 +58,9 @@ std::string body_without_key(const std::string& json) {
 
 bool speaks_of_secret(std::string_view text) {
   const std::string lower = ascii_lower(text);
-  return std::ranges::any_of(std::array{"key", "password", "secret", "_token", "hf-token", "://"},
+  // The last word stands in for the value of a flag that comes alone.
+  return !secrets_among({lower, "value"}).empty() ||
+         std::ranges::any_of(std::array{"key", "password", "secret", "_token", "://"},
                              [&](const char* word) { return lower.find(word) != std::string::npos; });
 }
 

@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -42,6 +43,7 @@ struct EndpointCall {
   std::string body;
   std::string content_type = "application/json";
   std::stop_token stop;
+  bool trial = false;  // unlike the rows, so its size and its time say nothing of theirs
 };
 
 struct EndpointAnswer {
@@ -54,6 +56,12 @@ class Refused : public RowError {
   Refused(int http_status, const std::string& message) : RowError("{}", message), status(http_status) {}
 
   int status;  // 0 if there was no answer
+};
+
+// The server knows the key, and does not let it do this.
+class Forbidden : public UsageError {
+ public:
+  using UsageError::UsageError;
 };
 
 struct EndpointStats {
@@ -75,9 +83,14 @@ class EndpointClient {
   // must stop the run. The future goes on in the client's one thread, so move off it before any real work.
   virtual Future<EndpointAnswer> post(EndpointCall call) = 0;
 
-  // One GET, in the calling thread, of a route that is as in a call. Nothing if the server has no such route. Throws
-  // UsageError if the key is refused, and Error if the server cannot be reached.
-  virtual std::optional<std::string> get(const std::string& route) = 0;
+  // Holds the calling thread, which must not be the client's, while the bodies that are queued or in flight are over
+  // max_bytes. For use before making a large one. Throws Cancelled.
+  virtual void wait_for_room(const std::stop_token& stop) = 0;
+
+  // One GET, in the calling thread, of a route that is as in a call. Nothing if the server has no such route. A server
+  // that is busy or starting is waited for as in an outage, and `while_waiting` may throw, to give up. Throws
+  // UsageError if the key is refused or the server cannot be reached.
+  virtual std::optional<std::string> get(const std::string& route, const std::function<void()>& while_waiting) = 0;
 
   // How many rows are worth having in hand: enough to fill the window as it grows, and no more than its bytes allow.
   [[nodiscard]] virtual int rows_wanted() const = 0;

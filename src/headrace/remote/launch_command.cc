@@ -1,9 +1,12 @@
 #include "headrace/remote/launch_command.h"
 
 #include <algorithm>
+#include <array>
+#include <iterator>
 
 #include "headrace/base/ascii.h"
 #include "headrace/base/error.h"
+#include "headrace/base/system.h"
 
 namespace headrace {
 namespace {
@@ -74,7 +77,49 @@ Words with_port(Words words, int port) {
   return words;
 }
 
+// More finely than the shell does, so that quotes and JSON hide nothing.
+void split_into(Words& words, std::string_view text) {
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of(" \t\n'\";&|{}(),"), text.size());
+    if (end > 0 && text.substr(0, end) != ":") words.emplace_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+}
+
+bool names_key(std::string_view word) {
+  const std::string name = ascii_lower(word);
+  return std::ranges::any_of(std::array{"key", "token", "password", "secret", "-hft"},
+                             [&](const char* end) { return name.ends_with(end); });
+}
+
 }  // namespace
+
+Words secrets_among(const Words& arguments) {
+  constexpr size_t kShortest = 4;
+  constexpr size_t kShortestToken = 20;
+  Words words;
+  for (const std::string& argument : arguments) split_into(words, argument);
+  Words secrets;
+  bool expected = false;
+  for (const std::string& word : words) {
+    const std::string name = word.substr(0, word.find('='));
+    const std::string value = word.substr(std::min(name.size() + 1, word.size()));
+    if (expected && !word.starts_with("--")) secrets.push_back(word);
+    if (names_key(name)) secrets.push_back(value);
+    const std::string& last = value.empty() ? name : value;
+    if (last.starts_with("hf_") && last.size() >= kShortestToken) secrets.push_back(last);
+    expected = names_key(name) && value.empty();
+  }
+  std::erase_if(secrets, [](const std::string& secret) { return secret.size() < kShortest; });
+  return secrets;
+}
+
+Words secrets_of_launch(const LaunchOptions& options) {
+  Words words = options.command;
+  std::ranges::copy(options.extra_arguments, std::back_inserter(words));
+  words.push_back("HF_TOKEN=" + environment("HF_TOKEN").value_or(""));
+  return secrets_among(words);
+}
 
 std::optional<std::string> flag_value(const Words& arguments, std::string_view flag) {
   for (size_t i = 0; i < arguments.size(); ++i) {

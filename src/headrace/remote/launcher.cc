@@ -48,7 +48,7 @@ class Server : public LaunchedServer {
  public:
   Server(const LaunchOptions& options, int port)
       : root_(fmt::format("http://{}:{}", kHost, port)),
-        endpoint_{.url = root_ + "/v1", .api_key = options.api_key},
+        endpoint_{.url = root_ + "/v1", .api_key = options.api_key, .secrets = secrets_of_launch(options)},
         log_(fs::temp_directory_path() / fmt::format("headrace-server-{}-{:08x}.log", port, std::random_device()())) {
     ProcessOptions process = launch_command(options, port);
     process.log = log_;

@@ -68,6 +68,7 @@ MediaSender::Whole MediaSender::video_url(VideoReader* video, const std::stop_to
 
 void MediaSender::add(std::string& parts, const MessagePart& media, const Request& request, SentMedia& sent) {
   if (const auto* text = std::get_if<std::string>(&media)) return add_text_part(parts, *text);
+  link_.client->wait_for_room(request.stop);
   const bool tiles = request.options.chat.tiles;
   if (const auto* still = std::get_if<std::shared_ptr<const Picture>>(&media)) {
     return add_image_part(parts, still_url(**still, request.stop, sent), tiles);
@@ -89,6 +90,7 @@ void MediaSender::add(std::string& parts, const MessagePart& media, const Reques
 }
 
 std::string MediaSender::whole_url(const MessagePart& media, const Request& request, SentMedia& sent) {
+  link_.client->wait_for_room(request.stop);
   const auto* still = std::get_if<std::shared_ptr<const Picture>>(&media);
   if (still != nullptr) return still_url(**still, request.stop, sent);
   Whole whole =

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "headrace/remote/client/answers.h"
+#include "headrace/remote/launch_command.h"
 #include "headrace/remote/server_answers.h"
 #include "headrace/remote/server_chat.h"
 #include "headrace/remote/server_scores.h"
@@ -21,6 +23,30 @@ bool suits(const ListedModel& model, RequestKind kind) {
 // Leaves those that `preferred` holds for, if there are any.
 void prefer(std::vector<ListedModel>& models, const std::function<bool(const ListedModel&)>& preferred) {
   if (std::ranges::any_of(models, preferred)) std::erase_if(models, std::not_fn(preferred));
+}
+
+// A key may be allowed to use a model, and not to list them.
+std::vector<ListedModel> list_models(EndpointClient& client, bool needed, const std::function<void()>& while_waiting) {
+  try {
+    return read_models(client.get("/models", while_waiting).value_or(""));
+  } catch (const Forbidden&) {
+    if (needed) throw;
+    return {};
+  }
+}
+
+// Some servers have names that they do not list, as Ollama has those without ":latest". Others answer to any name.
+bool knows_name(const EndpointOptions& endpoint, const std::string& name, const std::function<void()>& while_waiting) {
+  constexpr std::string_view kRoute = "/chat/completions";
+  const std::unique_ptr<Transport> transport = Transport::open(endpoint);
+  const auto answers_to = [&](std::string_view model) {
+    const std::string body = trivial_request(kRoute, fmt::format(R"({{"model":{}}})", json_string(model)));
+    const Exchange::Result result = transport->perform(
+        {.url = endpoint_url(endpoint.url, kRoute), .body = body, .probe = true, .seconds = endpoint.read_seconds},
+        while_waiting);
+    return judge(result, Secrets(endpoint)).kind == Verdict::Kind::answered;
+  };
+  return answers_to(name) && !answers_to("headrace-no-such-model");
 }
 
 ListedModel choose_model(std::vector<ListedModel> models, const ServerOptions& options) {
@@ -87,9 +113,16 @@ void ServerBackend::start(const std::function<void()>& while_waiting) {
     launched_ = LaunchedServer::launch(launch);
     endpoint.url = launched_->url();
     endpoint.proxy = "";
+    std::ranges::copy(secrets_of_launch(launch), std::back_inserter(endpoint.secrets));
   }
   std::shared_ptr<EndpointClient> client = EndpointClient::open(endpoint);
-  const ListedModel chosen = choose_model(read_models(client->get("/models").value_or("")), options_);
+  std::vector<ListedModel> models = list_models(*client, model().empty(), while_waiting);
+  const bool unlisted =
+      !model().empty() && !models.empty() && std::ranges::count(models, model(), &ListedModel::name) == 0;
+  if (unlisted && !launches() && options_.kind != RequestKind::speech && knows_name(endpoint, model(), while_waiting)) {
+    models = {{.name = model(), .server = models[0].server}};
+  }
+  const ListedModel chosen = choose_model(std::move(models), options_);
   if (options_.model.empty()) options_.model = chosen.name;
   connection_ = std::make_unique<Connection>(std::move(client), chosen, options_);
   started_ = true;

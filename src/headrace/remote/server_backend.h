@@ -32,7 +32,8 @@ struct ServerOptions {
 };
 
 // Its usual FrameChoice has zeros, which leave the frames to the server. What a server does not count is 0 in a Reply,
-// and a probability that it does not give is NaN. Requests with media may hold their thread for trials.
+// and a probability that it does not give is NaN. Requests with media may hold their thread, for trials or
+// until earlier ones leave room.
 class ServerBackend final : public Backend {
  public:
   explicit ServerBackend(ServerOptions options);

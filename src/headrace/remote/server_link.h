@@ -29,8 +29,9 @@ struct ServerLink {
     return writer;
   }
 
-  // Holds the calling thread, which must not be the client's.
+  // For a trial. Holds the calling thread, which must not be the client's.
   [[nodiscard]] EndpointAnswer post_and_wait(EndpointCall call) const {
+    call.trial = true;
     std::promise<EndpointAnswer> promise;
     std::future<EndpointAnswer> answer = promise.get_future();
     hand_over(client->post(std::move(call)), std::move(promise));

@@ -46,7 +46,7 @@ Verdict judge(const Exchange::Result& result, const Secrets& secrets);
 std::string explain_stop(const Verdict& verdict, const EndpointOptions& options);
 
 // A request that costs next to nothing, for the model that `body` names, if it does. On a route that is not for text it
-// is refused, which shows just as well that the server is alive.
+// is refused.
 std::string trivial_request(std::string_view route, const std::string& body);
 
 // Of Prometheus text. Nothing unless it is that of vLLM, SGLang or llama.cpp.

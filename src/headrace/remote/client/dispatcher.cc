@@ -12,7 +12,6 @@ using Fault = Exchange::Fault;
 using Kind = Verdict::Kind;
 
 constexpr double kPeriod = 0.1;
-constexpr double kProbeSeconds = 30;
 constexpr double kLongWait = 5;
 
 std::string spell_seconds(double seconds) {
@@ -27,7 +26,8 @@ Dispatcher::Dispatcher(const EndpointOptions& options, Transport& transport)
       transport_(transport),
       origin_(url_origin(options.url)),
       secrets_(options),
-      breaker_(options.outage_seconds) {
+      breaker_(options.outage_seconds),
+      probe_(options.read_seconds) {
   std::string root = endpoint_url(options.url, "");
   if (root.ends_with("/v1")) root.resize(root.size() - 3);
   if (options.concurrency == 0 && options.read_metrics && root.find('?') == std::string::npos) {
@@ -45,10 +45,11 @@ void Dispatcher::add(PendingCalls calls) {
       fail(calls, call, failure_ ? failure_ : std::make_exception_ptr(Cancelled()));
       continue;
     }
+    ready_.splice(ready_.end(), calls, call.place);
+    if (call.call.trial) continue;
     const auto bytes = static_cast<double>(call.call.body.size() + 1);
     mean_bytes_ = mean_bytes_ == 0 ? bytes : mean_bytes_ + (bytes - mean_bytes_) / 16;
     window_.set_ceiling(static_cast<int>(std::min<double>(options_.max_bytes / mean_bytes_, most_)));
-    ready_.splice(ready_.end(), calls, call.place);
   }
 }
 
@@ -65,7 +66,7 @@ void Dispatcher::drop_cancelled() {
 
 void Dispatcher::stop(std::exception_ptr failure) {
   if (!failure_) failure_ = std::move(failure);
-  transport_.cancel(probe_);
+  transport_.cancel(probe_.exchange());
   for (PendingCall& call : flying_) transport_.cancel(call);
   for (PendingCalls* list : {&ready_, &flying_, &delayed_, &spent_}) {
     while (!list->empty()) fail(*list, list->front(), failure_);
@@ -81,10 +82,7 @@ double Dispatcher::send() {
     return HUGE_VAL;
   }
   if (now < held_until_) return held_until_ - now;
-  if ((breaker_.paused() || !spent_.empty()) && probe_.handle == nullptr && now >= breaker_.next_probe()) {
-    probe_sent_ = now;
-    transport_.start(probe_);
-  }
+  if ((breaker_.paused() || !spent_.empty()) && now >= breaker_.next_probe()) probe_.start(transport_, now);
   if (breaker_.paused()) return kPeriod;
 
   release_due(now);
@@ -94,7 +92,7 @@ double Dispatcher::send() {
     flying_.splice(flying_.end(), ready_, call.place);
     bytes_flying_ += call.call.body.size();
     call.time = now;
-    call.ticket = window_.sent(now, static_cast<int>(flying_.size()));
+    if (!call.call.trial) call.ticket = window_.sent(now, static_cast<int>(flying_.size()));
     if (!call.failure.empty()) ++stats_.retries;
     transport_.start(call);
   }
@@ -139,7 +137,7 @@ void Dispatcher::take(Exchange& ended) {
     throw Error("{}", explain_stop(verdict, options_));
   }
   const bool was_open = breaker_.open();
-  if (&ended == &probe_) {
+  if (&ended == &probe_.exchange()) {
     take_probe(verdict, now);
   } else {
     take_call(static_cast<PendingCall&>(ended), verdict, now);
@@ -153,7 +151,7 @@ void Dispatcher::take(Exchange& ended) {
 void Dispatcher::land(PendingCall& call, double now, Ending ending) {
   transport_.cancel(call);
   bytes_flying_ -= call.call.body.size();
-  window_.ended(call.ticket, now, ending);
+  if (!call.call.trial) window_.ended(call.ticket, now, ending);
 }
 
 void Dispatcher::take_call(PendingCall& call, const Verdict& verdict, double now) {
@@ -171,6 +169,8 @@ void Dispatcher::take_call(PendingCall& call, const Verdict& verdict, double now
   }
   Promise<EndpointAnswer> promise = std::move(call.promise);
   EndpointAnswer answer{.body = secrets_.hide_long(std::move(call.result.body))};
+  bytes_ended_ += call.call.body.size();
+  if (!call.call.trial) probe_.note_answered(std::move(call.url), std::move(call.call));
   flying_.erase(call.place);
   promise.set_value(std::move(answer));
 }
@@ -196,12 +196,8 @@ void Dispatcher::retry(PendingCall& call, double now) {
     next_due_ = std::min(next_due_, call.time);
     delayed_.splice(delayed_.end(), flying_, call.place);
   }
-  if (probe_.handle == nullptr && (breaker_.paused() || call.retries.spent())) {
-    probe_body_ = trivial_request(call.call.route, call.call.body);
-    probe_ = {
-        .url = call.url, .body = probe_body_, .probe = true, .seconds = std::min(kProbeSeconds, options_.read_seconds)};
-  }
-  if (told_to_wait) wait_as_told(*result.retry_after, call.failure, now);
+  if (breaker_.paused() || call.retries.spent()) probe_.aim_at(call.url, call.call);
+  if (told_to_wait) wait_as_told(result.retry_after.value_or(0), call.failure, now);
 }
 
 // A short wait from a server that is busy with our other requests is meant only for the one that it turned away.
@@ -217,12 +213,13 @@ void Dispatcher::wait_as_told(double seconds, const std::string& answer, double 
 }
 
 void Dispatcher::take_probe(const Verdict& verdict, double now) {
+  if (!probe_.settles(verdict)) return;
   if (verdict.kind != Kind::failed) {
     breaker_.probe_passed();
-    return note_alive(probe_sent_, now);
+    return note_alive(probe_.sent(), now);
   }
   const bool was_open = breaker_.open();
-  breaker_.probe_failed(probe_sent_, now);
+  breaker_.probe_failed(probe_.sent(), now);
   if (!breaker_.open()) return;
   if (breaker_.lost_by(now)) {
     throw Error("{} has not worked for {} ({}). The remaining rows are still to be done.", origin_,
@@ -237,7 +234,8 @@ void Dispatcher::take_probe(const Verdict& verdict, double now) {
   for (PendingCalls* list : {&ready_, &flying_, &delayed_}) {
     for (PendingCall& call : *list) call.retries = {};
   }
-  if (probe_.result.retry_after > 0) wait_as_told(*probe_.result.retry_after, verdict.message, now);
+  if (const double wait = probe_.exchange().result.retry_after.value_or(0); wait > 0)
+    wait_as_told(wait, verdict.message, now);
 }
 
 // The server has answered what was sent at `since`, so a call that ran out of tries before then has itself to blame.
@@ -252,6 +250,7 @@ void Dispatcher::note_alive(double since, double now) {
 
 void Dispatcher::fail(PendingCalls& list, PendingCall& call, std::exception_ptr failure) {
   Promise<EndpointAnswer> promise = std::move(call.promise);
+  bytes_ended_ += call.call.body.size();
   list.erase(call.place);
   promise.set_error(std::move(failure));
 }

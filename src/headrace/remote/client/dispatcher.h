@@ -9,6 +9,7 @@
 #include "headrace/remote/client/answers.h"
 #include "headrace/remote/client/breaker.h"
 #include "headrace/remote/client/load_watch.h"
+#include "headrace/remote/client/probe.h"
 #include "headrace/remote/client/retries.h"
 #include "headrace/remote/client/transport.h"
 #include "headrace/remote/client/window.h"
@@ -45,6 +46,9 @@ class Dispatcher {
   // The server has answered something, so to find it gone is an outage and not a wrong address.
   void note_reached() { reached_ = true; }
 
+  // Of the bodies of the calls that have ended since it was last asked.
+  size_t take_bytes_ended() { return std::exchange(bytes_ended_, 0); }
+
   [[nodiscard]] bool has_backlog() const { return !ready_.empty(); }
   [[nodiscard]] int rows_wanted() const;
   [[nodiscard]] EndpointStats stats() const;
@@ -62,7 +66,7 @@ class Dispatcher {
   void wait_as_told(double seconds, const std::string& answer, double now);
   void take_probe(const Verdict& verdict, double now);
   void note_alive(double since, double now);
-  static void fail(PendingCalls& list, PendingCall& call, std::exception_ptr failure);
+  void fail(PendingCalls& list, PendingCall& call, std::exception_ptr failure);
 
   const EndpointOptions& options_;
   Transport& transport_;
@@ -74,6 +78,7 @@ class Dispatcher {
 
   Window window_;
   Breaker breaker_;
+  Probe probe_;
   std::optional<LoadWatch> watch_;
 
   PendingCalls ready_;
@@ -81,14 +86,11 @@ class Dispatcher {
   PendingCalls delayed_;
   PendingCalls spent_;  // out of tries: errors, once the server has shown that it is alive
   size_t bytes_flying_ = 0;
+  size_t bytes_ended_ = 0;
   double mean_bytes_ = 0;
   double next_due_ = HUGE_VAL;  // of delayed_
   double held_until_ = 0;       // at the server's wish
   double wait_shown_until_ = 0;
-
-  Exchange probe_;
-  std::string probe_body_;
-  double probe_sent_ = 0;
 
   bool reached_ = false;
   std::exception_ptr failure_;
