@@ -2,9 +2,12 @@
 
 import json
 import logging
+import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cached_property
 from time import monotonic
 from typing import Any
@@ -25,6 +28,23 @@ _Wire = tuple[str, bytes, str]
 
 def _printable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
+
+
+@contextmanager
+def _ctrl_c_put_off() -> Iterator[None]:
+    """Until the block's end. pyarrow swallows a KeyboardInterrupt that comes while it looks for optional packages."""
+    usual = signal.getsignal(signal.SIGINT)
+    if not callable(usual) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    came: list[Any] = []
+    signal.signal(signal.SIGINT, lambda *arguments: came.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if came:
+            usual(*came[0])
 
 
 def _tokens(response: Any) -> tuple[int, int]:
@@ -177,6 +197,7 @@ class Callbacks:
                     ended[position] = position, self._blame("parse", row_id, error), 0, 0
         finally:
             # After Ctrl-C too, so that what has been parsed is saved.
-            for position, reason in self._destination.keep(records).items():
-                ended[position] = position, _printable(f"parse output not storable: {reason}"), 0, 0
-            self._run.settle(list(ended.values()))
+            with _ctrl_c_put_off():
+                for position, reason in self._destination.keep(records).items():
+                    ended[position] = position, _printable(f"parse output not storable: {reason}"), 0, 0
+                self._run.settle(list(ended.values()))

@@ -218,7 +218,7 @@ def test_connections_are_kept_and_made_again_if_the_server_closes_them(job, serv
 
 
 def test_bytes_in_flight_stay_capped(job, server):
-    job.write([f"{number} " + "x" * 300_000 for number in range(12)] + ["y" * 1_500_000])
+    job.write([f"{number} " + "x" * 300_000 for number in range(12)] + ["y" * ((1 << 20) - 1)])
     three = threading.Barrier(3, timeout=TIMEOUT_SECONDS)
 
     def script(request):

@@ -209,7 +209,10 @@ pump(({"text": str(n)} for n in range(20)), to_request, noting, endpoint, output
         for _ in range(10):
             process.stdout.readline()
         process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=60)[1].endswith("KeyboardInterrupt\n")
+        try:
+            assert process.communicate(timeout=60)[1].endswith("KeyboardInterrupt\n")
+        finally:
+            process.kill()
     assert len(read_rows(tmp_path)) in (9, 10)
     assert not (tmp_path / MARKER).exists()
 
