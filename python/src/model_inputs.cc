@@ -66,11 +66,11 @@ Row RowMaker::read(Input input, const std::string& name, bool first) const {
     case Input::Kind::text: {
       const bool has_gap = text_.prompt && text_.prompt->text && !text_.prompt->text->names().empty();
       std::vector<InputCell> cells = {{has_gap ? text_.prompt->text->names()[0] : kTextColumn, std::move(input.data)}};
-      if (text_.prompt) return prompt_of(std::move(cells), name, first);
+      if (text_.prompt) return prompt_of(cells, name, first);
       return {.text = checked_text(fields_of(cells), 0)};
     }
     case Input::Kind::cells:
-      return prompt_of(std::move(input.cells), name, first);
+      return prompt_of(input.cells, name, first);
     case Input::Kind::chat:
       return chat_of(std::move(*input.data));
     case Input::Kind::error:
@@ -79,7 +79,7 @@ Row RowMaker::read(Input input, const std::string& name, bool first) const {
   throw RowError("{}", *input.data);
 }
 
-Row RowMaker::prompt_of(std::vector<InputCell> cells, const std::string& name, bool first) const {
+Row RowMaker::prompt_of(const std::vector<InputCell>& cells, const std::string& name, bool first) const {
   TableRow found = {.fields = fields_of(cells)};
   for (const InputCell& cell : cells) {
     if (cell.is_file) found.blobs.emplace(cell.name, *cell.value);

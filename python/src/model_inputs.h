@@ -42,7 +42,7 @@ class RowMaker {
 
  private:
   [[nodiscard]] Row read(Input input, const std::string& name, bool first) const;
-  [[nodiscard]] Row prompt_of(std::vector<InputCell> cells, const std::string& name, bool first) const;
+  [[nodiscard]] Row prompt_of(const std::vector<InputCell>& cells, const std::string& name, bool first) const;
   [[nodiscard]] Row chat_of(std::string body) const;
 
   TextOptions text_;

@@ -259,7 +259,7 @@ def test_a_file_that_is_barred_or_in_cold_storage_is_an_error_row(transcribe, pr
     if code == "AccessDenied":
         inputs, failed = [f"{data}/clips/{{a,long}}.wav"], {"long.wav"}
     else:
-        inputs, failed = [f"{data}/clips/{{a,long}}.wav", f"{data}/shards"], {"long.wav", "0/audio.tar", "cut.tar/3"}
+        inputs, failed = [f"{data}/clips/{{a,long}}.wav", f"{data}/shards"], {"long.wav", "0/audio.tar", "cut.tar/2"}
     rows = transcribe(*inputs, "--json", env=proxy.env, status=3).summary["rows"]
     assert {row["id"] for row in rows if row["error"]} == failed
 

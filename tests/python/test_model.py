@@ -17,8 +17,8 @@ from scripted_server import HANG, ScriptedServer, chat
 
 from headrace import Error, Model, UsageError
 
-TRAIN = "Our train leaves early in the morning, so please pack your bags tonight."
 # What Transformers gives, greedily at fp32.
+TRAIN = "Our train leaves early in the morning. So please pack your bags tonight."
 GERMAN = {"The house is wonderful.": "Das Haus ist wunderbar.", "Thank you.": "Vielen Dank."}
 QUESTIONS = {"wet": {"type": "boolean", "instructions": "Is it wet?"}}
 
@@ -100,7 +100,7 @@ def test_texts_are_translated_from_any_container(tmp_path):
         for texts in (np.array([house, thanks]), pa.array(GERMAN), iter([house.encode(), tmp_path / "a.txt"])):
             assert model.translate(texts)["translation"] == list(GERMAN.values())
         assert model.translate([None, "", b"\xff"])["error"][:2] == [None, None]
-        assert model.translate(thanks, to="fr")["translation"] == ["Merci."]
+        assert model.translate(thanks, to="fr")["translation"] == ["Je vous remercie."]
 
 
 def test_prompts_chats_and_cells_give_the_commands_text(llama, headrace, tiny_llama):
@@ -233,3 +233,10 @@ def test_a_forked_child_is_told_to_load_its_own(llama):
         finally:
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 5
+
+
+def test_a_model_on_a_server_does_the_job_that_suits_it(tiny, examples):
+    with Model(tiny, launch="headrace", launch_arg=["--precision", "fp32"]) as model:
+        assert model.transcribe(examples / "train.flac", language="en")["text"] == [TRAIN]
+        with pytest.raises(UsageError, match="not a chat model"):
+            model.generate("Hello")

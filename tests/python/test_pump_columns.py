@@ -97,9 +97,10 @@ def test_a_declared_schema_is_that_of_every_part(store, tmp_path):
     )
     good = {"n": 1, "vector": [0.5, 1.0], "label": "cat", "counts": [("a", 1)], "box": {"sides": [2]}}
     bad = [{"n": 300}, {"n": 1.5}, {"extra": 1}, {"box": {"top": 1}}, {"box": {"sides": [0.5]}}, {"vector": [1.0]}]
-    rows = store(good, *bad, good | {"label": "dog"}, schema=schema, flush_every=3)
+    rows = store(good, *bad, good | {"label": "dog", "vector": None}, schema=schema, flush_every=3)
     assert rows[0] == good | {"error": None}
     assert [bool(row["error"]) for row in rows] == [False, *[True] * len(bad), False]
+    assert rows[1]["vector"] == rows[-1]["vector"] == [None, None]
     assert all(pq.read_schema(part).equals(schema) for part in tmp_path.glob("part-*"))
 
 

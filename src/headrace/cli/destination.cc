@@ -4,6 +4,7 @@
 
 #include "headrace/base/error.h"
 #include "headrace/base/file.h"
+#include "headrace/base/file_system.h"
 #include "headrace/base/log.h"
 #include "headrace/base/signals.h"
 #include "headrace/base/url.h"
@@ -86,7 +87,7 @@ Destination::Destination(const JobOptions& options, const JobPlan& plan)
   }
 }
 
-Source& Destination::open_input() {
+Source& Destination::open_input() try {
   if (export_ && export_->holds_one_row()) {
     require_one_row(*plan_.open(plan_.inputs, options_.source), options_.export_path);
   }
@@ -99,6 +100,8 @@ Source& Destination::open_input() {
   }
   logged_ = std::make_unique<LoggedSource>(*corpus_, input_log_.emplace(export_->path));
   return *logged_;
+} catch (const Unreachable& error) {
+  throw UsageError("{}", error.what());
 }
 
 void Destination::check(const Job& known) const {

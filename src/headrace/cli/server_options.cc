@@ -71,7 +71,12 @@ ServerOptions server_options(const JobOptions& options, const JobPlan& plan) {
   endpoint.read_seconds = flags.read_seconds.value_or(endpoint.read_seconds);
   endpoint.outage_seconds = flags.outage_seconds.value_or(endpoint.outage_seconds);
 
-  const std::string& task = plan.settings.at("task");
+  // Python's Model is loaded before it is given a job.
+  const std::string task = plan.settings.contains("task") ? plan.settings.at("task") : "";
+  if (task.empty()) {
+    server.kind.reset();
+    server.sees = true;
+  }
   if (task == "transcribe") server.kind = RequestKind::speech;
   if (task == "translate") server.kind = RequestKind::translation;
   if (flags.media != "auto" && !server.sees) throw UsageError("--media is for a job on images or videos.");

@@ -16,8 +16,9 @@
 namespace headrace {
 namespace {
 
-bool suits(const ListedModel& model, RequestKind kind) {
-  return !model.kind || model.kind == kind || (kind == RequestKind::translation && model.kind == RequestKind::chat);
+bool suits(const ListedModel& model, std::optional<RequestKind> kind) {
+  return !kind || !model.kind || model.kind == kind ||
+         (kind == RequestKind::translation && model.kind == RequestKind::chat);
 }
 
 // Leaves those that `preferred` holds for, if there are any.
@@ -71,7 +72,7 @@ ListedModel choose_model(std::vector<ListedModel> models, const ServerOptions& o
   }
   std::erase_if(models, [&](const ListedModel& model) { return !suits(model, options.kind); });
   if (models.empty()) {
-    throw UsageError("this job needs a {} model, and {}. The server has: {}.", name_of(options.kind),
+    throw UsageError("this job needs a {} model, and {}. The server has: {}.", name_of(*options.kind),
                      wanted.empty() ? "there is none" : wanted + " is not one", listed);
   }
   prefer(models, [&](const ListedModel& model) { return model.kind == options.kind; });
@@ -144,7 +145,7 @@ EndpointStats ServerBackend::stats() const { return started_ ? connection_->link
 
 Abilities ServerBackend::abilities() const {
   const ListedModel listed = started_ ? connection_->listed : ListedModel();
-  return {.kind = options_.kind,
+  return {.kind = options_.kind.value_or(listed.kind.value_or(RequestKind::chat)),
           .remote = true,
           .by_sentence = listed.by_sentence,
           .has_chat_format = true,

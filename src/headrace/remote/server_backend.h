@@ -23,8 +23,8 @@ struct ServerOptions {
   EndpointOptions endpoint;
   std::optional<LaunchOptions> launch;  // in place of the endpoint's URL
 
-  std::string model;  // if empty, the server's only one that suits the next two
-  RequestKind kind = RequestKind::chat;
+  std::string model;                                    // if empty, the server's only one that suits the next two
+  std::optional<RequestKind> kind = RequestKind::chat;  // absent if it is for no job in particular
   bool sees = false;
 
   MediaWay media = MediaWay::automatic;

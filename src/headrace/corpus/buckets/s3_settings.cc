@@ -161,9 +161,10 @@ S3Settings s3_settings(std::string_view bucket) {
   const std::string& style = profile["addressing_style"];
   settings.bucket_in_host = style == "virtual" || (style != "path" && suits_host);
 
-  if (S3Keys keys = keys_in_variables(); !keys.key.empty() || !keys.secret.empty()) {
-    settings.keys = fixed(std::move(keys));
-  } else if (keys = keys_in(profile); !keys.key.empty() || !needs_sdk(profile)) {
+  S3Keys keys = keys_in_variables();
+  const bool in_variables = !keys.key.empty() || !keys.secret.empty();
+  if (!in_variables) keys = keys_in(profile);
+  if (in_variables || !keys.key.empty() || !needs_sdk(profile)) {
     settings.keys = fixed(std::move(keys));
   } else {
     settings.keys = keys_from_sdk;

@@ -32,6 +32,16 @@ arrow::FieldVector typed_only(const arrow::FieldVector& fields) {
   return kept;
 }
 
+// Arrow cannot read a null list of a fixed size back from Parquet, so it becomes a list of nulls.
+std::shared_ptr<arrow::Array> readable(const std::shared_ptr<arrow::Array>& column) {
+  if (column->type_id() != arrow::Type::FIXED_SIZE_LIST || column->null_count() == 0) return column;
+  if (!column->type()->field(0)->nullable()) return column;
+  const std::shared_ptr<arrow::ArrayData> data = column->data()->Copy();
+  data->buffers[0] = nullptr;
+  data->null_count = 0;
+  return arrow::MakeArray(data);
+}
+
 std::shared_ptr<arrow::RecordBatch> conformed(const arrow::RecordBatch& rows,
                                               const std::shared_ptr<arrow::Schema>& schema) {
   arrow::compute::CastOptions options;
@@ -47,6 +57,7 @@ std::shared_ptr<arrow::RecordBatch> conformed(const arrow::RecordBatch& rows,
       columns.push_back(must(arrow::compute::Cast(*column, field->type(), options)));
     }
   }
+  std::ranges::transform(columns, columns.begin(), readable);
   return arrow::RecordBatch::Make(schema, rows.num_rows(), std::move(columns));
 }
 

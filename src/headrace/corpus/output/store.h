@@ -36,7 +36,7 @@ class Store {
   [[nodiscard]] virtual std::vector<std::string> list(std::string_view folder) const = 0;
 
   // These are about to be opened, in this order, though some may be passed over.
-  virtual void expect(std::vector<std::string> /*names*/) const {}
+  virtual void expect(std::vector<std::string> /*names*/) const {}  // NOLINT(performance-unnecessary-value-param)
 
   // Null or nothing if there is no such file.
   [[nodiscard]] virtual std::shared_ptr<arrow::io::RandomAccessFile> open(std::string_view name) const = 0;
