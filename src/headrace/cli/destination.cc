@@ -70,7 +70,11 @@ Destination::Destination(const JobOptions& options, const JobPlan& plan)
     : options_(options), plan_(plan), output_(options.output) {
   if (options.export_path.empty()) return;
   if (output_.folder.empty()) output_.folder = temporary_.emplace().path().string();
-  export_ = check_export(output_.folder, options.export_path, options.export_format, plan.added_columns);
+  try {
+    export_ = check_export(output_.folder, options.export_path, options.export_format, plan.added_columns);
+  } catch (const Unreachable& error) {
+    throw UsageError("{}", error.what());
+  }
   if (!export_->is_folder) {
     for (const std::string& input : plan.inputs) refuse_to_replace(input, options.export_path);
   }
