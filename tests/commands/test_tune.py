@@ -140,7 +140,8 @@ def test_a_setting_that_is_killed_or_refused_is_recorded_and_the_rest_go_on(head
         call = (*generate, *FIXED, *tries, "--json", "--report", tmp_path / "reports")
         with headrace.start(*call, env=env) as process, hub.accept()[0]:
             lists = Path(f"/proc/{process.pid}/task").glob("*/children")
-            (trial,) = [child for children in lists for child in children.read_text().split()]
+            children = [child for each in lists for child in each.read_text().split()]
+            (trial,) = [child for child in children if "internal-trial" in Path(f"/proc/{child}/cmdline").read_text()]
             os.kill(int(trial), signal.SIGKILL)
             _, killed, missing, smaller = json.loads(process.communicate()[0])["candidates"]
     assert process.returncode == 0

@@ -127,7 +127,7 @@ TEST_F(TranslateRoutes, LanguagesJoinsThePairsOfAllModels) {
   load("b", {"en"}, {"de"});
   load("any", {}, {"en"});
   FakeRequest request;
-  EXPECT_EQ(ask(1, {}, request),
+  EXPECT_EQ(ask(2, {}, request),
             R"([{"code":"auto","name":"Any language","targets":["en"]},{"code":"de","name":"German","targets":[]},)"
             R"({"code":"en","name":"English","targets":["de","fr"]},{"code":"fr","name":"French","targets":[]}])");
 }
