@@ -103,7 +103,7 @@ def visual(thing: Any, frame_rate: Any) -> Input:
 
         if frame_rate is not None and not (isinstance(frame_rate, Real) and 0.001 <= float(frame_rate) <= 1000):
             raise TypeError(f"frame_rate must be from 0.001 to 1000, not {frame_rate!r}")
-        return visual_of(pixels, frame_rate and float(frame_rate))
+        return visual_of(pixels, None if frame_rate is None else float(frame_rate))
 
     return _media(thing, encode)
 
