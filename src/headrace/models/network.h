@@ -48,6 +48,7 @@ struct Batch {
   std::span<const PictureRun> pictures;
   const Linear* output = nullptr;  // if set, in place of the network's output layer
 
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): `own` is a member of the network
   [[nodiscard]] const Linear& output_or(const Linear& own) const { return output != nullptr ? *output : own; }
 };
 

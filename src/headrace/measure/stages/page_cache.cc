@@ -44,7 +44,7 @@ std::optional<int64_t> cached_pages(const Descriptor& file, int64_t offset, int6
 std::optional<double> cached_share(const std::filesystem::path& path) {
   const Descriptor file(path);
   struct stat status{};
-  if (fstat(file.number, &status) != 0 || status.st_size == 0) return std::nullopt;
+  if (file.number < 0 || fstat(file.number, &status) != 0 || status.st_size == 0) return std::nullopt;
   // When the kernel will not tell, it claims to have every page, even one far past the end.
   if (cached_pages(file, (status.st_size / kWindowBytes + 2) * kWindowBytes, 1) != 0) return std::nullopt;
   int64_t cached = 0;
@@ -58,6 +58,7 @@ std::optional<double> cached_share(const std::filesystem::path& path) {
 
 void evict_from_cache(const std::filesystem::path& path) {
   const Descriptor file(path);
+  if (file.number < 0) return;
   fdatasync(file.number);  // pages that are still to be written would stay
   posix_fadvise(file.number, 0, 0, POSIX_FADV_DONTNEED);
 }

@@ -18,7 +18,10 @@ constexpr double kLeastGain = 0.03;  // less is not worth a changed setting
 constexpr double kPlainGain = 0.25;  // more than drift explains, so the rival need not be timed again
 // An even chance of being under the floor must be paid for with 28% more speed.
 constexpr double kRiskPrice = 0.5;
-constexpr int kStaleAge = 3;  // of a timing, in runs
+// A run that takes less of the budget than this, as on a small input, is repeated even if the verdict is plain.
+constexpr double kCheapShare = 1.0 / 40;
+constexpr double kNarrowRange = 0.05;  // either way, of the speed that is reported
+constexpr int kStaleAge = 3;           // of a timing, in runs
 // Each one that is tried on the held-out rows makes them less of a test.
 constexpr size_t kMostFinalists = 4;
 constexpr const char* kWithinNoise = "no faster beyond the noise";
@@ -128,7 +131,8 @@ class Tuner {
 
       const bool stale = track_.age(leader_, slice).value_or(kStaleAge + 1) > (step > 0 ? 1 : kStaleAge);
       const bool close = std::abs(std::log(rival / *seconds)) < kPlainGain;
-      if (stale && close && entry.reason.empty()) track_.run(leader_, slice, kNoLimit, search_deadline());
+      if (stale && (close || is_cheap(rival)) && entry.reason.empty())
+        track_.run(leader_, slice, kNoLimit, search_deadline());
       pairs.add(leader_seconds(slice), *seconds);
       entry.speedup = *all_[leader_].speedup * std::exp(pairs.gain());
 
@@ -146,6 +150,8 @@ class Tuner {
       if (entry.verdict != TuneVerdict::untried) return;
     }
   }
+
+  [[nodiscard]] bool is_cheap(double seconds) const { return seconds < kCheapShare * plan_.budget; }
 
   // A leader that was only timed has not run every slice.
   [[nodiscard]] double leader_seconds(size_t slice) const {
@@ -244,7 +250,8 @@ class Tuner {
       if (!fits(finalist)) entry.reason = "over the memory limit";
       faster = gain - margin > kLeastGain;
       const bool settled = faster || gain + margin < kLeastGain || !fits(kDefaultCandidate);
-      if (!entry.reason.empty() || (settled && pairs.count() % 2 == 0)) break;
+      const bool precise = margin < kNarrowRange || !is_cheap(track_.held_out_seconds());
+      if (!entry.reason.empty() || (settled && precise && pairs.count() % 2 == 0)) break;
     }
     if (pairs.count() == 0 || entry.verdict != TuneVerdict::passed) return;
     if (entry.reason.empty() && !faster && fits(kDefaultCandidate)) entry.reason = kWithinNoise;
