@@ -173,6 +173,19 @@ TEST(Tune, NoiseAndDriftSeldomMakeAWinnerAndSeldomHideOne) {
   EXPECT_GE(found, 95);
 }
 
+TEST(Tune, WithTimeToSpareASlowSpellInOneRaceDoesNotDecideTheWinner) {
+  Simulation job;
+  job.plan.budget = 3000;
+  job.add("window", {{1.8}, {2.1}}, Kind::ladder);
+  job.add("batch", {{1.3}}, Kind::same_results);
+  job.plan.on_verdict = [&](const Findings&, size_t candidate) {
+    job.effects[job.axes[0].options[1][0]].speed = candidate == 3 ? 1.4 : 2.1;
+  };
+  const Findings findings = job.tune();
+  EXPECT_EQ(winner(findings).settings, (TuneSettings{{"window", "2"}, {"batch", "1"}}));
+  EXPECT_NEAR(*findings.candidates.at(4).speedup, 1.8 * 1.3, 1e-9);
+}
+
 TEST(Tune, ACrashOrARefusalIsRecordedAndTheRestGoOn) {
   Simulation job;
   job.add("lever", {{.ending = Ending::failed}, {.ending = Ending::refused}, {0.1}, {2}}, Kind::ladder);

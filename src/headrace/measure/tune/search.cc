@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <span>
 
 #include "headrace/base/error.h"
 #include "headrace/measure/tune/track.h"
@@ -92,6 +93,7 @@ class Tuner {
   size_t challenge(const Choice& choice, bool same_results, bool as_fallback) {
     const size_t candidate = all_.size();
     choices_.push_back(choice);
+    rivals_.push_back(leader_);
     TuneCandidate& entry = all_.emplace_back();
     entry.settings = settings_of(choice);
     if (same_results) entry.rows = all_[leader_].rows;
@@ -183,17 +185,51 @@ class Tuner {
     return plan_.budget - std::min(reserve, plan_.budget / 2);
   }
 
+  void rank(std::span<size_t> candidates) const {
+    std::ranges::stable_sort(candidates, std::greater(), [&](size_t at) { return merit(at); });
+  }
+
+  // A speed from the races carries the errors of all the leaders before it. So with time to spare, the best are timed
+  // in turn, and each keeps its quickest run: whatever else a machine does can only slow one down.
+  void play_off(std::span<size_t> best) {
+    constexpr int kRounds = 4;
+    if (best.size() < 2 || !is_cheap(track_.held_out_seconds())) return;
+    std::vector<size_t> runners(best.begin(), best.end());
+    runners.push_back(kDefaultCandidate);
+    std::vector<double> quickest(runners.size(), kNoLimit);
+    for (int round = 0; round < kRounds; ++round) {
+      for (size_t at = 0; at < runners.size(); ++at) {
+        const std::optional<double> seconds =
+            track_.run(runners[at], track_.held_out() - 1, kNoLimit, search_deadline());
+        if (!seconds) return;
+        quickest[at] = std::min(quickest[at], *seconds);
+      }
+    }
+    // The rest keep their speeds relative to those that they raced.
+    std::vector<double> corrections(all_.size(), 1);
+    for (size_t candidate = 1; candidate < all_.size(); ++candidate) {
+      std::optional<double>& speedup = all_[candidate].speedup;
+      if (!speedup) continue;
+      const size_t at = std::ranges::find(best, candidate) - best.begin();
+      corrections[candidate] =
+          at < best.size() ? quickest.back() / quickest[at] / *speedup : corrections[rivals_[candidate]];
+      *speedup *= corrections[candidate];
+    }
+    rank(best);
+  }
+
   Findings::Ending conclude() {
     std::vector<size_t> finalists;
     for (size_t at = 1; at < all_.size(); ++at) {
       if (all_[at].verdict == TuneVerdict::passed) finalists.push_back(at);
     }
-    std::ranges::stable_sort(finalists, std::greater(), [&](size_t at) { return merit(at); });
+    rank(finalists);
+    play_off(std::span(finalists).first(std::min(finalists.size(), kMostFinalists)));
     std::vector<size_t> fallen;
     for (const size_t finalist : finalists) {
       if (fallen.size() == kMostFinalists) break;
       if (std::ranges::any_of(fallen, [&](size_t other) { return shares_fault(finalist, other); })) continue;
-      confirm(finalist);
+      if (all_[finalist].verdict == TuneVerdict::passed) confirm(finalist);
       const TuneVerdict verdict = all_[finalist].verdict;
       if (verdict == TuneVerdict::passed) return Findings::Ending::budget_too_small;
       announce(finalist);
@@ -269,7 +305,8 @@ class Tuner {
   std::vector<TuneCandidate>& all_;
   Track track_;
   std::vector<TuneAxis> axes_;
-  std::vector<Choice> choices_;  // of each candidate
+  std::vector<Choice> choices_;                       // of each candidate
+  std::vector<size_t> rivals_ = {kDefaultCandidate};  // the leader that each raced
   size_t leader_ = kDefaultCandidate;
 };
 
