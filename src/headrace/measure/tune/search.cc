@@ -22,7 +22,8 @@ constexpr double kRiskPrice = 0.5;
 // A run that takes less of the budget than this, as on a small input, is repeated even if the verdict is plain.
 constexpr double kCheapShare = 1.0 / 40;
 constexpr double kNarrowRange = 0.05;  // either way, of the speed that is reported
-constexpr int kStaleAge = 3;           // of a timing, in runs
+constexpr size_t kMostRematches = 4;
+constexpr int kStaleAge = 3;  // of a timing, in runs
 // Each one that is tried on the held-out rows makes them less of a test.
 constexpr size_t kMostFinalists = 4;
 constexpr const char* kWithinNoise = "no faster beyond the noise";
@@ -117,6 +118,9 @@ class Tuner {
     const double bar = kLeastGain - (as_fallback ? std::log(*all_[leader_].speedup) : 0);
     std::vector<size_t> slices(same_results ? (any_speed ? 1 : 3) : last + 1, last);
     if (!same_results) std::iota(slices.begin(), slices.end(), 0);
+    // With half the budget still to spare, a race goes on until it is decided.
+    const bool patient = !any_speed && is_cheap(track_.held_out_seconds()) && track_.now() < plan_.budget / 2;
+    if (patient) slices.insert(slices.end(), kMostRematches, last);
 
     TuneCandidate& entry = all_[candidate];
     TimingPairs pairs;
@@ -139,14 +143,16 @@ class Tuner {
       entry.speedup = *all_[leader_].speedup * std::exp(pairs.gain());
 
       const double doubt = pairs.standard_error(track_.noise());
-      const bool slow = more ? pairs.gain() + doubt < bar : pairs.gain() < bar + std::max(0.0, doubt - kLeastGain);
+      const double margin = patient ? 2 * doubt : doubt;
+      const bool slow = more ? pairs.gain() + margin < bar : pairs.gain() < bar + std::max(0.0, doubt - kLeastGain);
+      const bool won = patient && slice == last && pairs.gain() - margin > bar;
       if (!entry.reason.empty()) {
         entry.verdict = TuneVerdict::rejected;
       } else if (!fits(candidate) && (fits(leader_) || !more)) {
         entry.verdict = TuneVerdict::over_memory;
       } else if (slow && !any_speed) {
         entry.verdict = TuneVerdict::no_faster;
-      } else if (!more) {
+      } else if (!more || won) {
         entry.verdict = TuneVerdict::passed;
       }
       if (entry.verdict != TuneVerdict::untried) return;
