@@ -38,8 +38,8 @@ class SchedulerTest : public testing::Test {
     pages_.resize(scheduler_.pages().size());
     for (const auto [from, to] : plan.copies) pages_[to] = pages_[from];
     Tokens inputs = plan.tokens;
-    for (const PictureRun& run : plan.pictures) {
-      std::iota(&inputs[run.first_row], &inputs[run.first_row] + run.rows, run.picture->hash + run.skipped);
+    for (const MediaRun& run : plan.media) {
+      std::iota(&inputs[run.first_row], &inputs[run.first_row] + run.rows, run.media->hash + run.skipped);
       ++pictures_read_;
     }
     most_pages_ = std::max(most_pages_, scheduler_.pages().in_use());
@@ -194,13 +194,13 @@ TEST_F(SchedulerTest, APromptReusesTheFullPagesOfOneThatStartedAlike) {
 TEST_F(SchedulerTest, PicturesAreReadWholeAndOnlyEqualOnesAreReused) {
   next_ = surely_digest;
   const auto read = [&](int second) {
-    const std::vector<PlacedPicture> pictures = {{{}, 100, 2, 20}, {{}, uint64_t(second), 23, 20}};
+    const std::vector<PlacedMedia> pictures = {{{}, 100, 2, 20}, {{}, uint64_t(second), 23, 20}};
     Tokens seen(50, 7);
     std::iota(&seen[2], &seen[22], 100);
     std::iota(&seen[23], &seen[43], second);
     pictures_read_ = 0;
     const Outcome outcome =
-        run({.prompt = Tokens(50, 7), .pictures = pictures, .reuse = true, .rules = &rules_, .max_new_tokens = 1});
+        run({.prompt = Tokens(50, 7), .media = pictures, .reuse = true, .rules = &rules_, .max_new_tokens = 1});
     EXPECT_THAT(outcome.tokens, ElementsAre(digest(seen)));
     return std::pair(outcome.reused_tokens, pictures_read_);
   };

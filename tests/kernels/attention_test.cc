@@ -110,11 +110,12 @@ TEST_P(AttentionTest, GroupedRotaryAttentionIsRightAndTheSameHoweverThePromptIsC
     const auto attend = [&](Step& step, int chunk) {
       std::array<std::byte*, 6> pages{};
       for (std::byte*& page : pages) std::memset(page = allocate(shape.bytes()), 0xff, shape.bytes());  // NaN
-      const HeadOptions options = {.rotation = {rotation.data(), kLength, size}, .query_norm = Norm{scale.data()}};
+      const Tensor turns = step.upload(rotation, size);
       Values all;
       for (int first = 0; first < kLength; first += chunk) {
         const headrace::Run run = {std::min(chunk, kLength - first), first, pages};
         const Tensor x = step.upload(rows_of(qkv, width, first, run.rows), width);
+        const HeadOptions options = {.turns = turns.slice(first, run.rows), .query_norm = Norm{scale.data()}};
         const Values out = step.download(step.rotary_attention(x, {&run, 1}, shape, 1, options));
         all.insert(all.end(), out.begin(), out.end());
       }

@@ -9,7 +9,7 @@
 #include "headrace/base/error.h"
 #include "headrace/checkpoint/weights.h"
 #include "headrace/kernels/cpu/cpu_device.h"
-#include "headrace/models/decoder/vision.h"
+#include "headrace/models/decoder/senses.h"
 
 namespace headrace::decoder {
 namespace {
@@ -86,7 +86,7 @@ class SmolVlmVision : public testing::Test {
     const Prompt prompt = writer_.take();
     EXPECT_EQ(spelling_.decode(prompt.tokens), expected.find<std::string>("prompt"));
     Numbers checksums;
-    for (const PlacedPicture& placed : prompt.pictures) checksums.push_back(checksum(placed.picture));
+    for (const PlacedMedia& placed : prompt.media) checksums.push_back(checksum(placed.input.pictures[0]));
     EXPECT_EQ(checksums, expected.find<Numbers>("checksums"));
   }
 
@@ -95,7 +95,7 @@ class SmolVlmVision : public testing::Test {
     ThreadPool alone(1, 0);
     const std::unique_ptr<Step> step = device_->make_step(alone, 0);
     const auto scope = step->scope();
-    return step->download(vision_->encode(*step, writer_.take().pictures.at(0).picture));
+    return step->download(vision_->encode(*step, writer_.take().media.at(0).input.pictures));
   }
 
   const Config expected_{HEADRACE_SOURCE_DIR "/tests/expected/random_smolvlm_tower.json"};
@@ -143,13 +143,12 @@ TEST_F(SmolVlmVision, FramesPastTheContextAreCountedButHoldNoMemory) {
     load().show(video, writer_);
     return writer_.take();
   };
-  const std::string context =
-      "\"max_position_embeddings\":" + std::to_string(shown().pictures.at(1).first_position) + ",";
+  const std::string context = "\"max_position_embeddings\":" + std::to_string(shown().media.at(1).first_position) + ",";
   folder_.write("config.json", config.insert(config.find("\"vocab_size"), context));
   const Prompt prompt = shown();
   EXPECT_EQ(spelling_.decode(prompt.tokens), expected_.section("video").find<std::string>("prompt"));
-  EXPECT_FALSE(prompt.pictures.at(1).picture.rgb.empty());
-  EXPECT_TRUE(prompt.pictures.at(2).picture.rgb.empty());
+  EXPECT_FALSE(prompt.media.at(1).input.pictures[0].rgb.empty());
+  EXPECT_TRUE(prompt.media.at(2).input.pictures[0].rgb.empty());
 }
 
 TEST_F(SmolVlmVision, TheTowerGivesTransformersRows) {

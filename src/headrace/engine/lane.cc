@@ -116,7 +116,8 @@ Batch Lane::batch_for(const StepPlan& plan) {
           .contexts = contexts_,
           .traces = traces_,
           .queries = plan.queries,
-          .pictures = plan.pictures};
+          .media = plan.media,
+          .layouts = plan.layouts};
 }
 
 void Lane::step() {

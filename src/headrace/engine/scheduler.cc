@@ -11,8 +11,8 @@ namespace {
 
 std::vector<uint64_t> keys_of(const Pass& pass) {
   std::vector<uint64_t> keys(pass.prompt.begin(), pass.prompt.end());
-  for (const PlacedPicture& picture : pass.pictures) {
-    for (int row = 0; row < picture.rows; ++row) keys[picture.first_position + row] = mix(picture.hash, row);
+  for (const PlacedMedia& placed : pass.media) {
+    for (int row = 0; row < placed.rows; ++row) keys[placed.first_position + row] = mix(placed.hash, row);
   }
   return keys;
 }
@@ -80,37 +80,38 @@ void Scheduler::make_room() {
   }
 }
 
-void Scheduler::add_sequence(PageTable& table, int first_position, std::span<const int> tokens) {
+void Scheduler::add_sequence(const Pass& pass, PageTable& table, int first_position, std::span<const int> tokens) {
   const int rows = static_cast<int>(tokens.size());
   pages_.prepare_to_write(table, first_position, rows, plan_.copies);
   plan_.tokens.insert(plan_.tokens.end(), tokens.begin(), tokens.end());
   plan_.sequences.push_back({rows, first_position, &table});
+  plan_.layouts.push_back(pass.media);
 }
 
-int Scheduler::plan_picture(const Pass& pass, int position, int wanted) {
-  const auto end_of = [](const PlacedPicture& picture) { return picture.first_position + picture.rows; };
-  const auto next = std::ranges::upper_bound(pass.pictures, position, {}, end_of);
-  if (next == pass.pictures.end() || next->first_position >= position + wanted) return wanted;
+int Scheduler::plan_media(const Pass& pass, int position, int wanted) {
+  const auto end_of = [](const PlacedMedia& placed) { return placed.first_position + placed.rows; };
+  const auto next = std::ranges::upper_bound(pass.media, position, {}, end_of);
+  if (next == pass.media.end() || next->first_position >= position + wanted) return wanted;
   const int first = std::max(position, next->first_position);
-  if (!plan_.pictures.empty()) return first - position;
-  plan_.pictures.push_back({.first_row = static_cast<int>(plan_.tokens.size()) + first - position,
-                            .rows = end_of(*next) - first,
-                            .skipped = first - next->first_position,
-                            .picture = &*next,
-                            .reuse = pass.reuse});
-  // All of the picture, and the text up to the one after it.
-  const int further = next + 1 == pass.pictures.end() ? wanted : (next + 1)->first_position - position;
+  if (!plan_.media.empty()) return first - position;
+  plan_.media.push_back({.first_row = static_cast<int>(plan_.tokens.size()) + first - position,
+                         .rows = end_of(*next) - first,
+                         .skipped = first - next->first_position,
+                         .media = &*next,
+                         .reuse = pass.reuse});
+  // All of it, and the text up to the one after it.
+  const int further = next + 1 == pass.media.end() ? wanted : (next + 1)->first_position - position;
   return std::max(end_of(*next) - position, std::min(wanted, further));
 }
 
 void Scheduler::plan_reading(Running& running, Reading& reading, int& budget) {
   reading.rows = std::min(budget, static_cast<int>(reading.tokens.size()));
-  if (reading.twig == Twig::kPrompt) reading.rows = plan_picture(running.pass, reading.position, reading.rows);
+  if (reading.twig == Twig::kPrompt) reading.rows = plan_media(running.pass, reading.position, reading.rows);
   if (reading.rows == 0) return;
   budget -= reading.rows;
 
   const int first_row = static_cast<int>(plan_.tokens.size());
-  add_sequence(reading.table, reading.position, reading.tokens.first(reading.rows));
+  add_sequence(running.pass, reading.table, reading.position, reading.tokens.first(reading.rows));
   const int read = reading.position - reading.first_position;
   for (LogitQuery probe : reading.probes) {
     if (probe.row >= read + reading.rows) break;
@@ -126,7 +127,8 @@ void Scheduler::plan_reading(Running& running, Reading& reading, int& budget) {
 void Scheduler::plan_hypotheses(Running& running) {
   for (int i = 0; i < std::ssize(running.tables); ++i) {
     running.search->ask(i, static_cast<int>(plan_.tokens.size()), plan_.queries);
-    add_sequence(running.tables[i], running.position, std::span(running.search->live()[i].tokens).last(1));
+    add_sequence(running.pass, running.tables[i], running.position,
+                 std::span(running.search->live()[i].tokens).last(1));
   }
 }
 
@@ -136,7 +138,8 @@ const StepPlan& Scheduler::plan() {
   plan_.sequences.clear();
   plan_.shares.clear();
   plan_.queries.clear();
-  plan_.pictures.clear();
+  plan_.media.clear();
+  plan_.layouts.clear();
   make_room();
   int usual = limits_.prompt_tokens;
   int express = limits_.prompt_tokens / 2;

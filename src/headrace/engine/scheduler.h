@@ -34,12 +34,13 @@ struct StepPlan {
   std::vector<Sequence> sequences;
   std::vector<Share> shares;
   std::vector<LogitQuery> queries;
-  std::vector<PictureRun> pictures;
+  std::vector<MediaRun> media;
+  std::vector<std::span<const PlacedMedia>> layouts;  // for each sequence
 };
 
 struct SchedulerLimits {
-  // A step reads this many tokens of prompts, and one picture, so that a long prompt does not hold up the other rows.
-  // Half as many more may go to short prompts that would have to wait for it.
+  // A step reads this many tokens of prompts, and one picture or sound, so that a long prompt does not hold up the
+  // other rows. Half as many more may go to short prompts that would have to wait for it.
   int prompt_tokens = 0;
   // Past this, the newest passes wait, or give up their pages and start again later. The oldest always goes on.
   int pages = std::numeric_limits<int>::max();
@@ -106,10 +107,10 @@ class Scheduler {
   void make_room();
 
   void plan_reading(Running& running, Reading& reading, int& budget);
-  // Returns how many of the prompt's next tokens the step can take, given its pictures.
-  int plan_picture(const Pass& pass, int position, int wanted);
+  // Returns how many of the prompt's next tokens the step can take, given its media.
+  int plan_media(const Pass& pass, int position, int wanted);
   void plan_hypotheses(Running& running);
-  void add_sequence(PageTable& table, int first_position, std::span<const int> tokens);
+  void add_sequence(const Pass& pass, PageTable& table, int first_position, std::span<const int> tokens);
 
   // These return whether the pass goes on.
   bool advance(Running& running, std::span<const LogitSummary> answers);

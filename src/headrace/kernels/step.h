@@ -42,8 +42,8 @@ struct AttentionOptions {
 
 // What is done to each head's queries and keys: first the norms, then RoPE.
 struct HeadOptions {
-  // For each position, the cosines and then the sines of half a head. Element i turns with element i + size / 2.
-  Table rotation;
+  // For each row, n cosines and then n sines. A head's element i turns with element i + n, and those from 2n on stay.
+  Tensor turns;
   std::optional<Norm> query_norm;
   std::optional<Norm> key_norm;
 };
@@ -67,8 +67,12 @@ class Step {
   virtual Tensor embed(const Linear& table, std::span<const int> tokens, float gain) = 0;
   // Adds to each row of `x` the table's row for its position.
   virtual void add_positions(const Table& table, std::span<const Run> runs, const Tensor& x) = 0;
+  // sum += x
+  virtual void add(const Tensor& x, const Tensor& sum) = 0;
   // In place.
   virtual void normalise(const Norm& norm, const Tensor& x) = 0;
+  // In place, to each head of `x`: the norm if there is one, then `turns` as in HeadOptions.
+  virtual void turn_heads(const Tensor& x, int head_size, const std::optional<Norm>& norm, const Tensor& turns) = 0;
 
   virtual Tensor linear(const Linear& layer, const Tensor& x, const LinearOptions& options) = 0;
   // sum += layer(x)

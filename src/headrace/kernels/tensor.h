@@ -31,10 +31,9 @@ struct Tensor {
 
   [[nodiscard]] float* row(int index) const { return data + index * stride; }
   [[nodiscard]] Tensor slice(int first_row, int count) const { return {row(first_row), count, cols, stride}; }
+  [[nodiscard]] Tensor columns(int first, int count) const { return {data + first, rows, count, stride}; }
   // One of `parts` equal ranges of columns.
-  [[nodiscard]] Tensor part(int index, int parts) const {
-    return {data + index * (cols / parts), rows, cols / parts, stride};
-  }
+  [[nodiscard]] Tensor part(int index, int parts) const { return columns(index * (cols / parts), cols / parts); }
 };
 
 // Constant fp32 rows, such as learned positions.

@@ -105,13 +105,12 @@ KernelCase prompt_attention() {
           KernelLimit::fp32, [=](const Device& device) -> KernelRun {
             const auto data = std::make_shared<Data>(device);
             const Run run = {.rows = kTokens, .pages = data->pages(kShape, kTokens)};
-            const Table turns = {data->step().upload(noise(size_t{kTokens} * kHeadSize), kHeadSize).data, kTokens,
-                                 kHeadSize};
+            const Tensor turns = data->tensor(kTokens, kHeadSize);
             return [data, run, turns, shape = kShape,
                     qkv = data->tensor(kTokens, kWidth + 2 * kShape.heads * kHeadSize)](Step& step) {
               const Tensor copy = step.zeros(qkv.rows, qkv.cols);
               step.copy_rows(qkv, copy);
-              step.rotary_attention(copy, {&run, 1}, shape, 0, {.rotation = turns});
+              step.rotary_attention(copy, {&run, 1}, shape, 0, {.turns = turns});
               return 2.0 * kTokens * (kTokens + 1) * kWidth;
             };
           }};

@@ -21,20 +21,27 @@ struct TraceRun {
   Trace* trace = nullptr;
 };
 
-// A picture whose encoding takes the place of some tokens of a prompt.
-struct PlacedPicture {
-  Picture picture;
-  uint64_t hash = 0;  // of its pixels
-  int first_position = 0;
-  int rows = 0;
+// What a tower takes in one go: a picture or a few frames of one size, or else a sound.
+struct TowerInput {
+  std::vector<Picture> pictures;
+  Features sound;
 };
 
-// Rows of a step that are a picture's, from its row `skipped` on.
-struct PictureRun {
+// Media whose encoding takes the place of some tokens of a prompt.
+struct PlacedMedia {
+  TowerInput input;
+  uint64_t hash = 0;  // of the input
+  int first_position = 0;
+  int rows = 0;
+  int grid_width = 0;  // if not 0, its rows have the positions of a grid with lines of so many
+};
+
+// Rows of a step that are media's, from its row `skipped` on.
+struct MediaRun {
   int first_row = 0;
   int rows = 0;
   int skipped = 0;
-  const PlacedPicture* picture = nullptr;
+  const PlacedMedia* media = nullptr;
   bool reuse = true;  // whether an earlier encoding will do
 };
 
@@ -45,8 +52,9 @@ struct Batch {
   std::span<const ContextRun> contexts;
   std::span<const TraceRun> traces;
   std::span<const LogitQuery> queries;
-  std::span<const PictureRun> pictures;
-  const Linear* output = nullptr;  // if set, in place of the network's output layer
+  std::span<const MediaRun> media;
+  std::span<const std::span<const PlacedMedia>> layouts;  // for each run, all the media of its prompt
+  const Linear* output = nullptr;                         // if set, in place of the network's output layer
 
   [[nodiscard]] const Linear& output_or(const Linear& own) const { return output != nullptr ? *output : own; }
 };

@@ -6,6 +6,16 @@
 
 namespace headrace {
 
+void refuse(const Config& config, std::string_view what) {
+  throw UsageError("{} asks for {}, which is not implemented.", config.path().string(), what);
+}
+
+float positive(const Config& config, std::string_view key, std::optional<float> usual) {
+  const float value = config.find<float>(key).value_or(usual.value_or(0));
+  if (!(value > 0)) throw UsageError("{} needs \"{}\" to be above 0.", config.path().string(), key);
+  return value;
+}
+
 Activation activation_named(const std::string& name, const Config& config) {
   if (name == "relu") return Activation::relu;
   if (name == "gelu") return Activation::gelu;

@@ -10,6 +10,8 @@
 
 namespace headrace {
 
+[[noreturn]] void refuse(const Config& config, std::string_view what);
+float positive(const Config& config, std::string_view key, std::optional<float> usual = {});
 Activation activation_named(const std::string& name, const Config& config);
 void require_whole_vectors(int size, std::string_view what, const Config& config);
 // Of tensors that are tied, a file may hold any one.

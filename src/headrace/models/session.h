@@ -64,7 +64,7 @@ struct Pass {
   std::vector<int> prompt;
   std::vector<LogitQuery> probes;  // `row` is a position in the prompt; sorted by it
   bool trace = false;
-  std::span<const PlacedPicture> pictures;  // in the prompt's order
+  std::span<const PlacedMedia> media;  // in the prompt's order
   std::vector<Twig> twigs;
   bool reuse = false;  // whether it shares pages with prompts that start alike, as it may if it has no context
 

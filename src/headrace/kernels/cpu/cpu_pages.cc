@@ -78,18 +78,10 @@ Tensor CpuStep::rotary_attention(const Tensor& qkv, std::span<const Run> runs, c
   const Tensor both = {qkv.data + queries.cols, qkv.rows, 2 * heads * size, qkv.stride};
   const Tensor out = make_tensor(arena_, qkv.rows, queries.cols);
   const PageRoutines& routines = routines_.at(shape);
-  const auto turn = [&](const Tensor& x, int first_position, const std::optional<Norm>& norm) {
-    for (int r = 0; r < x.rows; ++r) {
-      for (float* head = x.row(r); head < x.row(r) + x.cols; head += size) {
-        if (norm) routines_.normalise(head, size, *norm, head);
-        routines_.rotate_head(head, size, options.rotation.data + ptrdiff_t{first_position + r} * size);
-      }
-    }
-  };
 
   for_each_head(runs, heads, [&](const Run& run, int first_row, int head) {
     const Tensor own = both.slice(first_row, run.rows);
-    turn(own.part(head, 2 * heads), run.first_position, options.key_norm);
+    turn_rows(own.part(head, 2 * heads), size, options.key_norm, options.turns.slice(first_row, run.rows));
     routines.store(own.part(head, 2 * heads), own.part(heads + head, 2 * heads), head_in(run.pages, shape, layer, head),
                    run.first_position);
   });
@@ -106,7 +98,7 @@ Tensor CpuStep::rotary_attention(const Tensor& qkv, std::span<const Run> runs, c
   }
   for_each_head(std::span<const Run>(stretches, count), heads, [&](const Run& run, int first_row, int head) {
     const Tensor own = queries.slice(first_row, run.rows).part(head, heads);
-    turn(own, run.first_position, options.query_norm);
+    turn_rows(own, size, options.query_norm, options.turns.slice(first_row, run.rows));
     routines.attend_causally({own, own.cols / size, run.first_position, 1 / std::sqrt(static_cast<float>(size))},
                              head_in(run.pages, shape, layer, head), out.slice(first_row, run.rows).part(head, heads),
                              scratch());

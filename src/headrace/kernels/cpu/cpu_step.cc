@@ -63,10 +63,28 @@ void CpuStep::add_positions(const Table& table, std::span<const Run> runs, const
   }
 }
 
+void CpuStep::add(const Tensor& x, const Tensor& sum) {
+  for (int r = 0; r < x.rows; ++r) std::transform(x.row(r), x.row(r) + x.cols, sum.row(r), sum.row(r), std::plus());
+}
+
 void CpuStep::normalise(const Norm& norm, const Tensor& x) {
   for_each_block(x.rows, [&](int first, int rows) {
     for (int r = first; r < first + rows; ++r) routines_.normalise(x.row(r), x.cols, norm, x.row(r));
   });
+}
+
+void CpuStep::turn_rows(const Tensor& x, int head_size, const std::optional<Norm>& norm, const Tensor& turns) const {
+  for (int r = 0; r < x.rows; ++r) {
+    for (float* head = x.row(r); head < x.row(r) + x.cols; head += head_size) {
+      if (norm) routines_.normalise(head, head_size, *norm, head);
+      routines_.rotate_head(head, turns.cols, turns.row(r));
+    }
+  }
+}
+
+void CpuStep::turn_heads(const Tensor& x, int head_size, const std::optional<Norm>& norm, const Tensor& turns) {
+  for_each_block(
+      x.rows, [&](int first, int rows) { turn_rows(x.slice(first, rows), head_size, norm, turns.slice(first, rows)); });
 }
 
 }  // namespace headrace::cpu

@@ -25,7 +25,9 @@ class CpuStep final : public Step {
   Tensor join_rows(const Tensor& x, int count) override;
   Tensor embed(const Linear& table, std::span<const int> tokens, float gain) override;
   void add_positions(const Table& table, std::span<const Run> runs, const Tensor& x) override;
+  void add(const Tensor& x, const Tensor& sum) override;
   void normalise(const Norm& norm, const Tensor& x) override;
+  void turn_heads(const Tensor& x, int head_size, const std::optional<Norm>& norm, const Tensor& turns) override;
 
   // cpu_linear.cc
   Tensor linear(const Linear& layer, const Tensor& x, const LinearOptions& options) override;
@@ -69,6 +71,8 @@ class CpuStep final : public Step {
   // The same for one block of output rows, in the calling thread.
   void apply_to_block(const Linear& layer, const Tensor& x, int first_row, const LinearOptions& options, Output how,
                       const Tensor& out) const;
+  // turn_heads in the calling thread.
+  void turn_rows(const Tensor& x, int head_size, const std::optional<Norm>& norm, const Tensor& turns) const;
   // summarise_logits for queries about so many different rows.
   void summarise_group(const Linear& output, const Norm* norm, const Tensor& x, int rows,
                        std::span<const LogitQuery> queries, std::span<LogitSummary> summaries);

@@ -4,7 +4,7 @@
 
 #include "headrace/models/decoder/answer_tree.h"
 #include "headrace/models/decoder/conversation.h"
-#include "headrace/models/decoder/network.h"
+#include "headrace/models/decoder/llama.h"
 #include "headrace/models/decoder/reply_writer.h"
 #include "headrace/models/repetition.h"
 
@@ -70,12 +70,12 @@ class ChatRules final : public Rules {
 
 class ChatModel final : public Model {
  public:
-  ChatModel(const Checkpoint& checkpoint, const Device& device, FunctionRef<Layers(Weights&)> read)
-      : network_(load_layers(checkpoint, device, read)),
-        conversation_(checkpoint, network_.vision(), network_.vocabulary()),
-        generation_(checkpoint, conversation_, network_.vocabulary()) {}
+  ChatModel(const Checkpoint& checkpoint, const Device& device, NetworkReader read)
+      : network_(load_network(checkpoint, device, read)),
+        conversation_(checkpoint, network_->senses().vision.get(), network_->vocabulary()),
+        generation_(checkpoint, conversation_, network_->vocabulary()) {}
 
-  [[nodiscard]] const Network& network() const override { return network_; }
+  [[nodiscard]] const Network& network() const override { return *network_; }
   [[nodiscard]] size_t weight_bytes() const override { return weights_.bytes; }
   [[nodiscard]] std::string spelling(int token) const override {
     const Tokenizer& tokenizer = conversation_.tokenizer();
@@ -83,7 +83,7 @@ class ChatModel final : public Model {
   }
 
   [[nodiscard]] Abilities abilities() const override {
-    const Vision* vision = network_.vision();
+    const Vision* vision = network_->senses().vision.get();
     return {.kind = RequestKind::chat,
             .context_tokens = context(),
             .has_chat_format = conversation_.format() != nullptr,
@@ -109,13 +109,13 @@ class ChatModel final : public Model {
   }
 
  private:
-  Layers load_layers(const Checkpoint& checkpoint, const Device& device, FunctionRef<Layers(Weights&)> read) {
-    Layers layers;
-    weights_ = load_weights(checkpoint, device, [&](Weights& weights) { layers = read(weights); });
-    return layers;
+  std::unique_ptr<DecoderNetwork> load_network(const Checkpoint& checkpoint, const Device& device, NetworkReader read) {
+    std::unique_ptr<DecoderNetwork> network;
+    weights_ = load_weights(checkpoint, device, [&](Weights& weights) { network = read(weights); });
+    return network;
   }
 
-  [[nodiscard]] int context() const { return network_.needs().most_positions; }
+  [[nodiscard]] int context() const { return network_->needs().most_positions; }
 
   void require_room(size_t prompt, size_t answer, std::string_view remedy) const {
     if (prompt + answer <= size_t(context())) return;
@@ -147,7 +147,7 @@ class ChatModel final : public Model {
     ReplyWriter writer(start.gap, chat.stop, request.stream);
     writer.start_with(start.reopening);
     Pass pass = {.prompt = std::move(start.prompt.tokens),
-                 .pictures = start.prompt.pictures,
+                 .media = start.prompt.media,
                  .reuse = chat.reuse,
                  .rules = &rules,
                  .max_new_tokens = std::min(search.max_new_tokens.value_or(context()), context() - length),
@@ -205,9 +205,8 @@ class ChatModel final : public Model {
       if (request.options.chat.serial_branches) tree.next_turn();
     }
 
-    Pass pass = {.prompt = std::move(start.prompt.tokens),
-                 .pictures = start.prompt.pictures,
-                 .reuse = request.options.chat.reuse};
+    Pass pass = {
+        .prompt = std::move(start.prompt.tokens), .media = start.prompt.media, .reuse = request.options.chat.reuse};
     tree.ask(pass, generation_.vocabulary);
     const Outcome outcome = co_await session.run(std::move(pass));
     tree.read(outcome.probes);
@@ -223,7 +222,7 @@ class ChatModel final : public Model {
   }
 
   LoadedWeights weights_;
-  DecoderNetwork network_;
+  std::unique_ptr<DecoderNetwork> network_;
   Conversation conversation_;
   Generation generation_;
 };
@@ -232,18 +231,24 @@ bool is_tied(const Config& config) { return config.find<bool>("tie_word_embeddin
 
 }  // namespace
 
+std::unique_ptr<Model> load_chat_model(const Checkpoint& checkpoint, const Device& device, NetworkReader read) {
+  return std::make_unique<ChatModel>(checkpoint, device, read);
+}
+
 std::unique_ptr<Model> load_llama(const Checkpoint& checkpoint, const Device& device, const Precisions& precisions) {
-  return std::make_unique<ChatModel>(checkpoint, device, [&](Weights& weights) {
-    return llama_layers(checkpoint.config, "model.", is_tied(checkpoint.config), precisions.decoder, weights);
+  const Config& config = checkpoint.config;
+  return load_chat_model(checkpoint, device, [&](Weights& weights) {
+    return read_llama(config, {.kind = llama_kind(config), .tied = is_tied(config)}, precisions.decoder, {}, weights);
   });
 }
 
 std::unique_ptr<Model> load_smolvlm(const Checkpoint& checkpoint, const Device& device, const Precisions& precisions) {
-  return std::make_unique<ChatModel>(checkpoint, device, [&](Weights& weights) {
-    Layers layers = llama_layers(checkpoint.config.section("text_config"), "model.text_model.",
-                                 is_tied(checkpoint.config), precisions.decoder, weights);
-    layers.vision = read_smolvlm(checkpoint, layers.embedding.inputs, precisions.encoder, weights);
-    return layers;
+  const Config text = checkpoint.config.section("text_config");
+  const LlamaPlace place = {
+      .kind = llama_kind(text), .prefix = "model.text_model.", .tied = is_tied(checkpoint.config)};
+  return load_chat_model(checkpoint, device, [&](Weights& weights) {
+    Senses senses = {.vision = read_smolvlm(checkpoint, text.size("hidden_size", 16384), precisions.encoder, weights)};
+    return read_llama(text, place, precisions.decoder, std::move(senses), weights);
   });
 }
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "headrace/models/decoder/vision.h"
+#include "headrace/models/decoder/senses.h"
 
 namespace headrace::decoder {
 

@@ -1,68 +1,61 @@
-#include <algorithm>
-#include <bit>
-#include <cmath>
-#include <numbers>
+#include "headrace/models/decoder/llama.h"
 
-#include "headrace/base/error.h"
-#include "headrace/base/hash.h"
-#include "headrace/models/decoder/network.h"
+#include <algorithm>
+
+#include "headrace/models/decoder/rope.h"
 #include "headrace/models/reading.h"
 
 namespace headrace::decoder {
 namespace {
 
-[[noreturn]] void refuse(const Config& config, std::string_view what) {
-  throw UsageError("{} asks for {}, which is not implemented.", config.path().string(), what);
-}
+struct Layer {
+  Norm attention_norm;
+  Linear qkv;
+  std::optional<Norm> query_norm, key_norm;
+  Linear attention_out;
+  Norm mlp_norm;
+  Linear gate_and_up, down;
+};
 
-float positive(const Config& config, std::string_view key, std::optional<float> usual = {}) {
-  const float value = config.find<float>(key).value_or(usual.value_or(0));
-  if (!(value > 0)) throw UsageError("{} needs \"{}\" to be above 0.", config.path().string(), key);
-  return value;
-}
+struct Layers {
+  Linear embedding;
+  Rope rope;
+  std::vector<Layer> layers;
+  Activation gate = Activation::swish;
+  Norm last_norm;
+  Linear output;
+  Needs needs;
+};
 
-// Llama 3.1 slows the long waves by the factor, keeps the short ones, and blends those between.
-float llama3_frequency(float frequency, const Config& rope) {
-  const float factor = positive(rope, "factor");
-  const float low = positive(rope, "low_freq_factor");
-  const float high = positive(rope, "high_freq_factor");
-  const float turns = positive(rope, "original_max_position_embeddings") / (2 * std::numbers::pi_v<float> / frequency);
-  if (turns <= low) return frequency / factor;
-  if (turns >= high) return frequency;
-  const float kept = (turns - low) / (high - low);
-  return (1 - kept) * frequency / factor + kept * frequency;
-}
+class LlamaNetwork final : public DecoderNetwork {
+ public:
+  LlamaNetwork(Layers layers, Senses senses) : DecoderNetwork(std::move(senses)), layers_(std::move(layers)) {}
 
-// In single precision throughout, as the models were trained.
-Table rotation_table(const Config& config, int head_size, int context, Weights& weights) {
-  const Config rope = config.section(config.spelling("rope_scaling") ? "rope_scaling" : "rope_parameters");
-  const std::string type =
-      rope.find<std::string>("rope_type").value_or(rope.find<std::string>("type").value_or("default"));
-  if (type != "default" && type != "linear" && type != "llama3") refuse(config, fmt::format("RoPE of type {}", type));
-  for (const Config* place : {&config, &rope}) {
-    if (place->find<float>("partial_rotary_factor").value_or(1) != 1) refuse(config, "a partial_rotary_factor");
-  }
-  const float theta = positive(rope, "rope_theta", positive(config, "rope_theta", 10'000));
+  [[nodiscard]] Needs needs() const override { return layers_.needs; }
+  [[nodiscard]] const Linear& output() const override { return layers_.output; }
 
-  std::vector<float> frequencies;
-  uint64_t recipe = 0;
-  for (int i = 0; i < head_size; i += 2) {
-    float frequency = 1 / std::pow(theta, static_cast<float>(i) / static_cast<float>(head_size));
-    if (type == "linear") frequency /= positive(rope, "factor");
-    if (type == "llama3") frequency = llama3_frequency(frequency, rope);
-    frequencies.push_back(frequency);
-    recipe = mix(recipe, std::bit_cast<uint32_t>(frequency));
-  }
-  return weights.computed_table(fmt::format("rope {}", recipe), context, head_size, [=](std::span<const float>) {
-    std::vector<float> table;
-    table.reserve(size_t(context) * head_size);
-    for (int position = 0; position < context; ++position) {
-      for (const float frequency : frequencies) table.push_back(std::cos(static_cast<float>(position) * frequency));
-      for (const float frequency : frequencies) table.push_back(std::sin(static_cast<float>(position) * frequency));
+  void decode(Step& step, const Batch& batch, std::span<LogitSummary> summaries) const override {
+    const auto scope = step.scope();
+    const Tensor x = step.embed(layers_.embedding, batch.tokens, 1);
+    const std::vector<Tensor> deep = insert_media(step, batch, x);
+    const Tensor turns = layers_.rope.turns(step, batch);
+
+    const PageShape& page = layers_.needs.page;
+    for (int i = 0; i < page.layers; ++i) {
+      const Layer& layer = layers_.layers[i];
+      const auto layer_scope = step.scope();
+      const Tensor qkv = step.linear(layer.qkv, x, {.norm = &layer.attention_norm});
+      const HeadOptions heads = {.turns = turns, .query_norm = layer.query_norm, .key_norm = layer.key_norm};
+      step.linear_add(layer.attention_out, step.rotary_attention(qkv, batch.runs, page, i, heads), x, {});
+      step.feed_forward(layer.gate_and_up, layer.down, x, {.norm = &layer.mlp_norm, .gate = layers_.gate});
+      add_deep_media(step, batch, deep, i, x);
     }
-    return table;
-  });
-}
+    step.summarise_logits(batch.output_or(layers_.output), &layers_.last_norm, x, batch.queries, summaries);
+  }
+
+ private:
+  Layers layers_;
+};
 
 void require_full_attention(const Config& config) {
   const auto types = config.find<std::vector<std::string>>("layer_types").value_or(std::vector<std::string>());
@@ -74,9 +67,16 @@ void require_full_attention(const Config& config) {
 
 }  // namespace
 
-Layers llama_layers(const Config& config, const std::string& prefix, bool tied, Precision precision, Weights& weights) {
+LlamaKind llama_kind(const Config& config) {
   const std::string type = config.find<std::string>("model_type").value_or("llama");
   if (type != "llama" && type != "qwen2" && type != "qwen3") refuse(config, fmt::format("a {} decoder", type));
+  if (type == "llama") return LlamaKind::llama;
+  return type == "qwen2" ? LlamaKind::qwen2 : LlamaKind::qwen3;
+}
+
+std::unique_ptr<DecoderNetwork> read_llama(const Config& config, const LlamaPlace& place, Precision precision,
+                                           Senses senses, Weights& weights) {
+  const auto& [kind, prefix, output, tied] = place;
   require_full_attention(config);
 
   // A config that lies inside another leaves out what equals Transformers' defaults.
@@ -88,27 +88,33 @@ Layers llama_layers(const Config& config, const std::string& prefix, bool tied, 
   const int vocabulary = config.size("vocab_size", 1 << 20);
   const int heads = size("num_attention_heads", 256, 32);
   const int key_heads = size("num_key_value_heads", 256, heads);
-  const int head_size = size("head_dim", 512, type == "qwen3" ? 128 : width / heads);
-  const int context = std::min(kMostContext, size("max_position_embeddings", 1 << 30, type == "llama" ? 2048 : 32768));
+  const int head_size = size("head_dim", 512, kind == LlamaKind::qwen3 ? 128 : width / heads);
+  const int context =
+      std::min(kMostContext, size("max_position_embeddings", 1 << 30, kind == LlamaKind::llama ? 2048 : 32768));
   const float epsilon = positive(config, "rms_norm_eps", 1e-6F);
   require_whole_vectors(width, "hidden_size", config);
   require_whole_vectors(hidden, "intermediate_size", config);
   require_whole_vectors(head_size, "head_dim", config);
   if (heads % key_heads != 0) refuse(config, "num_attention_heads that num_key_value_heads does not divide");
 
-  const bool out_bias = type != "qwen2" && config.find<bool>("attention_bias") == true;
-  const bool in_bias = type == "qwen2" || out_bias;
-  const bool mlp_bias = type == "llama" && config.find<bool>("mlp_bias") == true;
+  const bool out_bias = kind != LlamaKind::qwen2 && config.find<bool>("attention_bias") == true;
+  const bool in_bias = kind == LlamaKind::qwen2 || out_bias;
+  const bool mlp_bias = kind == LlamaKind::llama && config.find<bool>("mlp_bias") == true;
   const LinearShape table = {width, vocabulary, precision};
   const std::string embedding = prefix + "embed_tokens";
   Layers layers = {
-      .embedding = weights.linear({{tied ? first_stored(weights, {embedding, "lm_head"}) : embedding, false}}, table),
-      .rotation = rotation_table(config, head_size, context, weights),
+      .embedding = weights.linear({{tied ? first_stored(weights, {embedding, output}) : embedding, false}}, table),
+      .rope = Rope::of(config, head_size),
       .gate = activation_named(config.find<std::string>("hidden_act").value_or("silu"), config),
       .last_norm = weights.rms_norm(prefix + "norm", width, epsilon),
-      .key_heads = key_heads};
+      .needs = {.most_positions = context,
+                .page = {.layers = size("num_hidden_layers", 256, 32),
+                         .heads = key_heads,
+                         .head_size = head_size,
+                         .narrow = precision != Precision::fp32},
+                .rows_per_step = 32}};
 
-  for (int i = 0; i < size("num_hidden_layers", 256, 32); ++i) {
+  for (int i = 0; i < layers.needs.page.layers; ++i) {
     const auto name = [&](std::string_view module) { return fmt::format("{}layers.{}.{}", prefix, i, module); };
     Layer& layer = layers.layers.emplace_back();
     layer.attention_norm = weights.rms_norm(name("input_layernorm"), width, epsilon);
@@ -116,7 +122,7 @@ Layers llama_layers(const Config& config, const std::string& prefix, bool tied, 
                                 {name("self_attn.k_proj"), in_bias},
                                 {name("self_attn.v_proj"), in_bias}},
                                {width, key_heads * head_size, precision});
-    if (type == "qwen3") {
+    if (kind == LlamaKind::qwen3) {
       layer.query_norm = weights.rms_norm(name("self_attn.q_norm"), head_size, epsilon);
       layer.key_norm = weights.rms_norm(name("self_attn.k_norm"), head_size, epsilon);
     }
@@ -126,8 +132,8 @@ Layers llama_layers(const Config& config, const std::string& prefix, bool tied, 
                                        {width, hidden, precision});
     layer.down = weights.linear({{name("mlp.down_proj"), mlp_bias}}, {hidden, width, precision});
   }
-  layers.output = tied ? layers.embedding : weights.linear({{"lm_head", false}}, table);
-  return layers;
+  layers.output = tied ? layers.embedding : weights.linear({{output, false}}, table);
+  return std::make_unique<LlamaNetwork>(std::move(layers), std::move(senses));
 }
 
 }  // namespace headrace::decoder

@@ -1,41 +1,37 @@
 #include "headrace/models/decoder/network.h"
 
-#include <utility>
-
 namespace headrace::decoder {
 
-DecoderNetwork::DecoderNetwork(Layers layers) : layers_(std::move(layers)) {
-  needs_ = {.most_positions = layers_.rotation.rows,
-            .page = {.layers = static_cast<int>(layers_.layers.size()),
-                     .heads = layers_.key_heads,
-                     .head_size = layers_.rotation.cols,
-                     .narrow = layers_.layers.front().qkv.precision != Precision::fp32},
-            .rows_per_step = 32};
-}
-
-void DecoderNetwork::insert(Step& step, const PictureRun& run, const Tensor& x) const {
-  const auto scope = step.scope();
-  const PictureCache::Rows known = run.reuse ? seen_.find(run.picture->hash) : nullptr;
-  const Tensor rows = known ? step.upload(*known, x.cols) : layers_.vision->encode(step, run.picture->picture);
-  if (run.reuse && !known) seen_.keep(run.picture->hash, step.download(rows));
-  step.copy_rows(rows.slice(run.skipped, run.rows), x.slice(run.first_row, run.rows));
-}
-
-void DecoderNetwork::decode(Step& step, const Batch& batch, std::span<LogitSummary> summaries) const {
-  const auto scope = step.scope();
-  const Tensor x = step.embed(layers_.embedding, batch.tokens, 1);
-  for (const PictureRun& run : batch.pictures) insert(step, run, x);
-
-  for (int i = 0; i < needs_.page.layers; ++i) {
-    const Layer& layer = layers_.layers[i];
-    const auto layer_scope = step.scope();
-    const Tensor qkv = step.linear(layer.qkv, x, {.norm = &layer.attention_norm});
-    const HeadOptions heads = {
-        .rotation = layers_.rotation, .query_norm = layer.query_norm, .key_norm = layer.key_norm};
-    step.linear_add(layer.attention_out, step.rotary_attention(qkv, batch.runs, needs_.page, i, heads), x, {});
-    step.feed_forward(layer.gate_and_up, layer.down, x, {.norm = &layer.mlp_norm, .gate = layers_.gate});
+Tensor DecoderNetwork::encoding_of(Step& step, const MediaRun& run) const {
+  const PlacedMedia& media = *run.media;
+  if (const MediaCache::Rows known = run.reuse ? seen_.find(media.hash) : nullptr) {
+    return step.upload(*known, static_cast<int>(known->size()) / media.rows);
   }
-  step.summarise_logits(batch.output_or(layers_.output), &layers_.last_norm, x, batch.queries, summaries);
+  const Tensor rows = media.input.pictures.empty() ? senses_.hearing->encode(step, media.input.sound)
+                                                   : senses_.vision->encode(step, media.input.pictures);
+  if (run.reuse) seen_.keep(media.hash, step.download(rows));
+  return rows;
+}
+
+std::vector<Tensor> DecoderNetwork::insert_media(Step& step, const Batch& batch, const Tensor& x) const {
+  std::vector<Tensor> deep;
+  for (const MediaRun& run : batch.media) {
+    const int layers = run.media->input.pictures.empty() ? 0 : senses_.vision->deep_layers();
+    deep.push_back(layers > 0 ? step.zeros(run.rows, layers * x.cols) : Tensor());
+    const auto scope = step.scope();
+    const Tensor rows = encoding_of(step, run).slice(run.skipped, run.rows);
+    step.copy_rows(rows.columns(0, x.cols), x.slice(run.first_row, run.rows));
+    if (layers > 0) step.copy_rows(rows.columns(x.cols, layers * x.cols), deep.back());
+  }
+  return deep;
+}
+
+void DecoderNetwork::add_deep_media(Step& step, const Batch& batch, std::span<const Tensor> deep, int layer,
+                                    const Tensor& x) {
+  for (size_t at = 0; at < deep.size(); ++at) {
+    if (layer * x.cols >= deep[at].cols) continue;
+    step.add(deep[at].columns(layer * x.cols, x.cols), x.slice(batch.media[at].first_row, deep[at].rows));
+  }
 }
 
 }  // namespace headrace::decoder

@@ -1,59 +1,37 @@
 #pragma once
 
-#include <memory>
-#include <optional>
-#include <vector>
+#include <utility>
 
-#include "headrace/models/decoder/picture_cache.h"
-#include "headrace/models/decoder/vision.h"
+#include "headrace/models/decoder/media_cache.h"
+#include "headrace/models/decoder/senses.h"
 
 namespace headrace::decoder {
 
 // The most positions, whatever a config allows.
 inline constexpr int kMostContext = 131'072;
 
-struct Layer {
-  Norm attention_norm;
-  Linear qkv;
-  std::optional<Norm> query_norm, key_norm;
-  Linear attention_out;
-  Norm mlp_norm;
-  Linear gate_and_up, down;
-};
-
-struct Layers {
-  Linear embedding;
-  Table rotation;  // a row for each position of the context
-  std::vector<Layer> layers;
-  Activation gate = Activation::swish;
-  Norm last_norm;
-  Linear output;
-  int key_heads = 0;
-  std::unique_ptr<Vision> vision;  // null if it cannot see
-};
-
-// Llama, Qwen2 or Qwen3, as `config` says, with its tensors' names after `prefix`. `tied` is for the output layer.
-Layers llama_layers(const Config& config, const std::string& prefix, bool tied, Precision precision, Weights& weights);
-
-class DecoderNetwork final : public Network {
+// What every family of decoders has around its layers.
+class DecoderNetwork : public Network {
  public:
-  explicit DecoderNetwork(Layers layers);
+  explicit DecoderNetwork(Senses senses) : senses_(std::move(senses)) {}
 
-  [[nodiscard]] Needs needs() const override { return needs_; }
-  [[nodiscard]] const Linear& output() const override { return layers_.output; }
-  [[nodiscard]] int vocabulary() const { return layers_.output.outputs; }
-  [[nodiscard]] const Vision* vision() const { return layers_.vision.get(); }
+  [[nodiscard]] int vocabulary() const { return output().outputs; }
+  [[nodiscard]] const Senses& senses() const { return senses_; }
 
-  // A picture is encoded by the step that reads it, and not at all if its pages are in the cache.
-  void encode(Step& /*step*/, std::span<const Encoding> /*inputs*/) const override {}
-  void decode(Step& step, const Batch& batch, std::span<LogitSummary> summaries) const override;
+  // Media is encoded by the step that reads it, and not at all if its pages are in the cache.
+  void encode(Step& /*step*/, std::span<const Encoding> /*inputs*/) const final {}
+
+ protected:
+  // Puts the towers' rows in their places in `x`. Returns, for each of the batch's media, what goes to the deep layers.
+  std::vector<Tensor> insert_media(Step& step, const Batch& batch, const Tensor& x) const;
+  // Called after each layer, with what insert_media() returned.
+  static void add_deep_media(Step& step, const Batch& batch, std::span<const Tensor> deep, int layer, const Tensor& x);
 
  private:
-  void insert(Step& step, const PictureRun& run, const Tensor& x) const;
+  Tensor encoding_of(Step& step, const MediaRun& run) const;
 
-  Layers layers_;
-  Needs needs_;
-  mutable PictureCache seen_;
+  Senses senses_;
+  mutable MediaCache seen_;
 };
 
 }  // namespace headrace::decoder

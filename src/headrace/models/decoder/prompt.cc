@@ -11,14 +11,21 @@
 namespace headrace::decoder {
 namespace {
 
-// Clients of a server share the caches that this is the key to, so none of them may be able to predict it.
-uint64_t hash_of(const Picture& picture) {
-  static const uint64_t secret = mix(std::random_device()(), std::random_device()());
-  uint64_t hash = mix(mix(secret, picture.width), picture.height);
-  for (size_t at = 0; at < picture.rgb.size(); at += sizeof(uint64_t)) {
+uint64_t mix_bytes(uint64_t hash, std::span<const std::byte> bytes) {
+  for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
     uint64_t word = 0;
-    std::memcpy(&word, &picture.rgb[at], std::min(sizeof(word), picture.rgb.size() - at));
+    std::memcpy(&word, &bytes[at], std::min(sizeof(word), bytes.size() - at));
     hash = mix(hash, word);
+  }
+  return mix(hash, bytes.size());
+}
+
+// Clients of a server share the caches that this is the key to, so none of them may be able to predict it.
+uint64_t hash_of(const TowerInput& input) {
+  static const uint64_t secret = mix(std::random_device()(), std::random_device()());
+  uint64_t hash = mix_bytes(mix(secret, input.sound.positions), std::as_bytes(std::span(input.sound.values)));
+  for (const Picture& picture : input.pictures) {
+    hash = mix_bytes(mix(mix(hash, picture.width), picture.height), std::as_bytes(std::span(picture.rgb)));
   }
   return hash;
 }
@@ -44,11 +51,17 @@ void PromptWriter::add_mark(std::string_view name) {
   prompt_.tokens.push_back(*token);
 }
 
-void PromptWriter::add_picture(Picture picture, int token, int rows) {
+void PromptWriter::add_media(TowerInput input, int token, int rows, int grid_width) {
   flush();
-  const uint64_t hash = hash_of(picture);
-  prompt_.pictures.push_back({std::move(picture), hash, static_cast<int>(prompt_.tokens.size()), rows});
+  const uint64_t hash = hash_of(input);
+  prompt_.media.push_back({std::move(input), hash, static_cast<int>(prompt_.tokens.size()), rows, grid_width});
   prompt_.tokens.insert(prompt_.tokens.end(), rows, token);
+}
+
+void PromptWriter::add_picture(Picture picture, int token, int rows) {
+  TowerInput input;
+  input.pictures.push_back(std::move(picture));
+  add_media(std::move(input), token, rows);
 }
 
 Prompt PromptWriter::take() {

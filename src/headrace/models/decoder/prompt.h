@@ -11,7 +11,7 @@ namespace headrace::decoder {
 
 struct Prompt {
   std::vector<int> tokens;
-  std::vector<PlacedPicture> pictures;
+  std::vector<PlacedMedia> media;
   bool unknown = false;  // whether its text has bytes that the tokenizer lacks
 };
 
@@ -24,7 +24,8 @@ class PromptWriter {
   void add_tokens(std::span<const int> tokens);
   // Throws UsageError if the tokenizer has no such added token.
   void add_mark(std::string_view name);
-  // The picture is as the tower takes it. It stands in the prompt as `rows` of `token`.
+  // It stands in the prompt as `rows` of `token`. See PlacedMedia.
+  void add_media(TowerInput input, int token, int rows, int grid_width = 0);
   void add_picture(Picture picture, int token, int rows);
 
   // So far, without the text since the last mark.

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "headrace/features/resize.h"
+#include "headrace/models/decoder/senses.h"
 #include "headrace/models/decoder/smolvlm_tower.h"
-#include "headrace/models/decoder/vision.h"
 
 namespace headrace::decoder {
 namespace {
@@ -90,7 +90,9 @@ class SmolVlm final : public Vision {
     prompt.add_text("\n\n");
   }
 
-  Tensor encode(Step& step, const Picture& picture) const override { return tower_.encode(step, picture); }
+  Tensor encode(Step& step, std::span<const Picture> pictures) const override {
+    return tower_.encode(step, pictures[0]);
+  }
 
  private:
   [[nodiscard]] Picture squared(const Picture& picture) const {

@@ -9,8 +9,9 @@
 
 namespace headrace::decoder {
 
-// The encodings of the most recently used pictures, by hash. Each lane has prefixes of its own, but all share this.
-class PictureCache {
+// The encodings of the most recently used pictures and sounds, by hash. Each lane has prefixes of its own, but all
+// share this.
+class MediaCache {
  public:
   using Rows = std::shared_ptr<const std::vector<float>>;
 

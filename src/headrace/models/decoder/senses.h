@@ -1,0 +1,49 @@
+#pragma once
+
+// What lets a decoder see and hear: a family's preprocessing, its layout of media in a prompt, and its towers. Safe
+// from several threads.
+
+#include <memory>
+
+#include "headrace/checkpoint/weights.h"
+#include "headrace/models/decoder/prompt.h"
+#include "headrace/models/model.h"
+
+namespace headrace::decoder {
+
+class Vision {
+ public:
+  virtual ~Vision() = default;
+
+  [[nodiscard]] virtual FrameChoice usual_frames() const = 0;
+
+  // Unless `tiles`, a still is shown only as a whole, which is quicker and loses detail.
+  virtual void show(const Picture& still, bool tiles, PromptWriter& prompt) const = 0;
+  virtual void show(Frames& video, PromptWriter& prompt) const = 0;
+
+  // The decoder's input rows for pictures that show() added. Beside them, what is added to those rows after each of the
+  // decoder's first deep_layers().
+  virtual Tensor encode(Step& step, std::span<const Picture> pictures) const = 0;
+  [[nodiscard]] virtual int deep_layers() const { return 0; }
+};
+
+class Hearing {
+ public:
+  virtual ~Hearing() = default;
+
+  // The samples are at kSampleRate.
+  virtual void play(std::span<const float> samples, PromptWriter& prompt) const = 0;
+  // The decoder's input rows for a sound that play() added.
+  virtual Tensor encode(Step& step, const Features& sound) const = 0;
+};
+
+// Each is null if the model lacks it.
+struct Senses {
+  std::unique_ptr<Vision> vision;
+  std::unique_ptr<Hearing> hearing;
+};
+
+// Called twice, by load_weights(). `width` is the decoder's.
+std::unique_ptr<Vision> read_smolvlm(const Checkpoint& checkpoint, int width, Precision precision, Weights& weights);
+
+}  // namespace headrace::decoder
