@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 import tomllib
-
 from conftest import TIMEOUT_SECONDS
 
 T5 = ("--model", "google-t5/t5-small", "--from", "en", "--to", "de")

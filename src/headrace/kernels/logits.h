@@ -34,6 +34,7 @@ struct LogitQuery {
   int top_k = 0;
   float top_p = 1;
   std::span<const Nudge> nudges;  // sorted by token, each once
+  float cap = 0;                  // above 0, a logit is cap * tanh(the layer's output / cap). Set by a network
 };
 
 struct Candidate {

@@ -20,7 +20,7 @@
 
 namespace headrace {
 
-enum class Activation : uint8_t { none, gelu, gelu_tanh, relu, swish };
+enum class Activation : uint8_t { none, gelu, gelu_tanh, relu, swish, sigmoid };
 
 struct LinearOptions {
   const Norm* norm = nullptr;  // applied to the input
@@ -31,6 +31,7 @@ struct LinearOptions {
   // The input is twice the layer's width, and what is multiplied is gate(its first half) times its second half.
   // The halves are multiples of kWidthMultiple.
   Activation gate = Activation::none;
+  const Norm* post_norm = nullptr;  // applied to what linear_add and feed_forward add
 };
 
 struct AttentionOptions {
@@ -46,6 +47,14 @@ struct HeadOptions {
   Tensor turns;
   std::optional<Norm> query_norm;
   std::optional<Norm> key_norm;
+  int window = 0;  // if not 0, a query sees only so many positions, its own among them
+};
+
+// A score is cap * tanh((query times `query_gains`) . (key + the row of `distances` for how far back it lies) / cap).
+struct NearbyOptions {
+  Table distances;                     // as wide as the keys. A query sees as many rows as it has, its own first
+  const float* query_gains = nullptr;  // for each element of a head
+  float cap = 0;
 };
 
 // One thread's way into a device. Tensors live until the scope that they were made in ends.
@@ -62,6 +71,8 @@ class Step {
   virtual void copy_rows(const Tensor& from, const Tensor& to) = 0;
   // Lays every `count` consecutive rows side by side.
   virtual Tensor join_rows(const Tensor& x, int count) = 0;
+  // The same for the rows with these indexes. A negative one stands for zeros.
+  virtual Tensor gather_rows(const Tensor& x, std::span<const int> rows, int count) = 0;
 
   // The rows of a tied output layer for these tokens, times `gain`.
   virtual Tensor embed(const Linear& table, std::span<const int> tokens, float gain) = 0;
@@ -69,10 +80,16 @@ class Step {
   virtual void add_positions(const Table& table, std::span<const Run> runs, const Tensor& x) = 0;
   // sum += x
   virtual void add(const Tensor& x, const Tensor& sum) = 0;
+  // product *= x, element by element
+  virtual void multiply(const Tensor& x, const Tensor& product) = 0;
   // In place.
+  virtual void scale(float factor, const Tensor& x) = 0;
+  virtual void activate(Activation activation, const Tensor& x) = 0;
   virtual void normalise(const Norm& norm, const Tensor& x) = 0;
-  // In place, to each head of `x`: the norm if there is one, then `turns` as in HeadOptions.
+  // In place, to each head of `x`: the norm if there is one, then any `turns` as in HeadOptions.
   virtual void turn_heads(const Tensor& x, int head_size, const std::optional<Norm>& norm, const Tensor& turns) = 0;
+  // Each column by itself: row i is the sum of x's row i - k times the filters' row k, with zeros before the first.
+  virtual Tensor convolve_columns(const Tensor& x, const Table& filters) = 0;
 
   virtual Tensor linear(const Linear& layer, const Tensor& x, const LinearOptions& options) = 0;
   // sum += layer(x)
@@ -84,6 +101,8 @@ class Step {
 
   // Every row attends to every row. `qkv` holds queries, keys and values side by side.
   virtual Tensor attention(const Tensor& qkv, int heads, Precision precision) = 0;
+  virtual Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values, int heads,
+                           Precision precision) = 0;
   // Packs keys and values for cross_attention. They may be fewer than the memory has room for.
   virtual void remember(const Tensor& keys, const Tensor& values, const Memory& memory) = 0;
   // Each run attends to the memory that lies `offset` bytes into its context.
@@ -104,11 +123,18 @@ class Step {
   // shape's. `qkv` is overwritten.
   virtual Tensor rotary_attention(const Tensor& qkv, std::span<const Run> runs, const PageShape& shape, int layer,
                                   const HeadOptions& options) = 0;
-  // Stores keys and values, which `both` holds side by side, for attention_to_pages.
+  // The same for queries whose keys and values are in the pages already, as those of `layer`.
+  virtual Tensor attention_to_stored(const Tensor& queries, std::span<const Run> runs, const PageShape& shape,
+                                     int layer, const HeadOptions& options) = 0;
+  // Stores keys and values, which `both` holds side by side, for that or for attention_to_pages.
   virtual void store_in_pages(const Tensor& both, std::span<const Run> runs, const PageShape& shape, int layer) = 0;
   // Each run attends to the pages of its context.
   virtual Tensor attention_to_pages(const Tensor& queries, std::span<const ContextRun> runs, const PageShape& shape,
                                     int layer, const AttentionOptions& options) = 0;
+
+  // Each row attends to the few up to itself, in fp32.
+  virtual Tensor nearby_attention(const Tensor& queries, const Tensor& keys, const Tensor& values, int heads,
+                                  const NearbyOptions& options) = 0;
 
   // Answers each query about output(norm(x)). The norm may be null.
   // Queries are sorted by row, and rows without one cost nothing.

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <span>
 
@@ -43,12 +44,23 @@ struct Table {
   int cols = 0;
 };
 
+struct Bounds {
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+
+  [[nodiscard]] bool binds() const { return *this != Bounds(); }
+  bool operator==(const Bounds&) const = default;
+};
+
 // Weights and biases, packed by Device::pack.
 struct Linear {
   const std::byte* data = nullptr;
   int inputs = 0;
   int outputs = 0;
   Precision precision = Precision::fp32;
+  // Values are clamped to these right before the product, and right after it.
+  Bounds input_bounds = {};
+  Bounds output_bounds = {};
 };
 
 // LayerNorm, or with no bias RMSNorm.
@@ -80,9 +92,10 @@ struct PageShape {
   int heads = 0;
   int head_size = 0;
   bool narrow = false;  // bf16 in place of fp32
+  size_t offset = 0;    // in bytes, past layers of another shape
 
   [[nodiscard]] size_t head_bytes() const { return size_t{2} * kPageTokens * head_size * (narrow ? 2 : 4); }
-  [[nodiscard]] size_t bytes() const { return head_bytes() * heads * layers; }
+  [[nodiscard]] size_t bytes() const { return offset + head_bytes() * heads * layers; }
 };
 
 // Consecutive tokens of one sequence. A step's runs lie end to end in its tensors.

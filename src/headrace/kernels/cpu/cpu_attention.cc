@@ -17,11 +17,16 @@ void CpuStep::remember(const Tensor& keys, const Tensor& values, const Memory& m
 }
 
 Tensor CpuStep::attention(const Tensor& qkv, int heads, Precision precision) {
-  const MemoryShape shape = {qkv.rows, heads, qkv.cols / (3 * heads), precision};
+  return attention(qkv.part(0, 3), qkv.part(1, 3), qkv.part(2, 3), heads, precision);
+}
+
+Tensor CpuStep::attention(const Tensor& queries, const Tensor& keys, const Tensor& values, int heads,
+                          Precision precision) {
+  const MemoryShape shape = {keys.rows, heads, keys.cols / heads, precision};
   const Memory memory = {arena_.take<std::byte>(routines_.at(precision).head_bytes(shape) * heads), shape};
-  remember(qkv.part(1, 3), qkv.part(2, 3), memory);
-  const ContextRun run = {qkv.rows, {.memories = memory.data}};
-  return cross_attention(qkv.part(0, 3), {&run, 1}, shape, 0);
+  remember(keys, values, memory);
+  const ContextRun run = {queries.rows, {.memories = memory.data}};
+  return cross_attention(queries, {&run, 1}, shape, 0);
 }
 
 Tensor CpuStep::cross_attention(const Tensor& queries, std::span<const ContextRun> runs, const MemoryShape& shape,
@@ -61,6 +66,18 @@ Tensor CpuStep::attention_scores(const Tensor& queries, const Memory& memory, in
   const Tensor out = make_tensor(arena_, queries.rows, memory.shape.length);
   routines_.at(memory.shape.precision)
       .score(queries.part(head, memory.shape.heads), head_of(memory, head), out, scratch());
+  return out;
+}
+
+Tensor CpuStep::nearby_attention(const Tensor& queries, const Tensor& keys, const Tensor& values, int heads,
+                                 const NearbyOptions& options) {
+  const Tensor out = make_tensor(arena_, queries.rows, queries.cols);
+  for_each_block(queries.rows, [&](int first, int rows) {
+    for (int i = 0; i < heads; ++i) {
+      const NearbyHead head = {queries.part(i, heads), keys.part(i, heads), values.part(i, heads), i, &options};
+      for (int r = first; r < first + rows; ++r) routines_.attend_nearby(head, r, out.part(i, heads).row(r), scratch());
+    }
+  });
   return out;
 }
 

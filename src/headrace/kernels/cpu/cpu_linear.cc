@@ -6,7 +6,7 @@ namespace headrace::cpu {
 
 Operand CpuStep::make_operand(Arena& arena, const Linear& layer, int rows) const {
   const ptrdiff_t stride = routines_.at(layer.precision).words(layer.inputs) + 16;
-  return {arena.take<Word>(rows * stride), arena.take<float>(rows), rows, stride};
+  return {arena.take<Word>(rows * stride), arena.take<float>(rows), rows, stride, layer.input_bounds};
 }
 
 void CpuStep::for_each_block(int rows, FunctionRef<void(int, int)> body) {
@@ -53,12 +53,20 @@ Tensor CpuStep::linear(const Linear& layer, const Tensor& x, const LinearOptions
 }
 
 void CpuStep::linear_add(const Linear& layer, const Tensor& x, const Tensor& sum, const LinearOptions& options) {
-  apply(layer, x, options, {.activation = options.activation, .add = true}, sum);
+  if (options.post_norm == nullptr) {
+    apply(layer, x, options, {.activation = options.activation, .add = true}, sum);
+    return;
+  }
+  const Arena::Scope scope(arena_);
+  const Tensor y = linear(layer, x, options);
+  for_each_block(y.rows, [&](int first, int rows) {
+    add_normalised(*options.post_norm, y.slice(first, rows), sum.slice(first, rows));
+  });
 }
 
 void CpuStep::feed_forward(const Linear& up, const Linear& down, const Tensor& x, const LinearOptions& options) {
   const LinearOptions rising = {.norm = options.norm, .activation = options.activation};
-  const LinearOptions falling = {.gate = options.gate};
+  const LinearOptions falling = {.gate = options.gate, .post_norm = options.post_norm};
   if (x.rows <= kBlockRows) {
     const Arena::Scope scope(arena_);
     linear_add(down, linear(up, x, rising), x, falling);
@@ -69,7 +77,10 @@ void CpuStep::feed_forward(const Linear& up, const Linear& down, const Tensor& x
     const Arena::Scope scope(scratch());
     const Tensor hidden = make_tensor(scratch(), rows, up.outputs);
     apply_to_block(up, x, first, rising, {options.activation}, hidden);
-    apply_to_block(down, hidden, 0, falling, {.add = true}, x.slice(first, rows));
+    const bool direct = options.post_norm == nullptr;
+    const Tensor y = direct ? x.slice(first, rows) : make_tensor(scratch(), rows, down.outputs);
+    apply_to_block(down, hidden, 0, falling, {.add = direct}, y);
+    if (!direct) add_normalised(*options.post_norm, y, x.slice(first, rows));
   });
 }
 

@@ -7,7 +7,7 @@ namespace headrace::cpu {
 namespace {
 
 PagedHead head_in(std::span<std::byte* const> pages, const PageShape& shape, int layer, int head) {
-  return {pages, shape.head_bytes() * (layer * shape.heads + head)};
+  return {pages, shape.offset + shape.head_bytes() * (layer * shape.heads + head)};
 }
 
 PagedQueries queries_of(const Tensor& queries, int head, int heads, int first_position,
@@ -76,7 +76,6 @@ Tensor CpuStep::rotary_attention(const Tensor& qkv, std::span<const Run> runs, c
   const int heads = shape.heads;
   const Tensor queries = {qkv.data, qkv.rows, qkv.cols - 2 * heads * size, qkv.stride};
   const Tensor both = {qkv.data + queries.cols, qkv.rows, 2 * heads * size, qkv.stride};
-  const Tensor out = make_tensor(arena_, qkv.rows, queries.cols);
   const PageRoutines& routines = routines_.at(shape);
 
   for_each_head(runs, heads, [&](const Run& run, int first_row, int head) {
@@ -85,11 +84,20 @@ Tensor CpuStep::rotary_attention(const Tensor& qkv, std::span<const Run> runs, c
     routines.store(own.part(head, 2 * heads), own.part(heads + head, 2 * heads), head_in(run.pages, shape, layer, head),
                    run.first_position);
   });
+  return attention_to_stored(queries, runs, shape, layer, options);
+}
+
+Tensor CpuStep::attention_to_stored(const Tensor& queries, std::span<const Run> runs, const PageShape& shape, int layer,
+                                    const HeadOptions& options) {
+  const int size = shape.head_size;
+  const int heads = shape.heads;
+  const float gain = 1 / std::sqrt(static_cast<float>(size));
+  const Tensor out = make_tensor(arena_, queries.rows, queries.cols);
 
   // A prompt is cut into stretches of whole tiles, since there may be fewer heads than threads.
   constexpr int kStretchRows = 12;
   const Arena::Scope scope(arena_);
-  Run* stretches = arena_.take<Run>(qkv.rows / kStretchRows + runs.size());
+  Run* stretches = arena_.take<Run>(queries.rows / kStretchRows + runs.size());
   size_t count = 0;
   for (const Run& run : runs) {
     for (int r = 0; r < run.rows; r += kStretchRows) {
@@ -99,9 +107,9 @@ Tensor CpuStep::rotary_attention(const Tensor& qkv, std::span<const Run> runs, c
   for_each_head(std::span<const Run>(stretches, count), heads, [&](const Run& run, int first_row, int head) {
     const Tensor own = queries.slice(first_row, run.rows).part(head, heads);
     turn_rows(own, size, options.query_norm, options.turns.slice(first_row, run.rows));
-    routines.attend_causally({own, own.cols / size, run.first_position, 1 / std::sqrt(static_cast<float>(size))},
-                             head_in(run.pages, shape, layer, head), out.slice(first_row, run.rows).part(head, heads),
-                             scratch());
+    routines_.at(shape).attend_causally({own, own.cols / size, run.first_position, gain, options.window},
+                                        head_in(run.pages, shape, layer, head),
+                                        out.slice(first_row, run.rows).part(head, heads), scratch());
   });
   return out;
 }

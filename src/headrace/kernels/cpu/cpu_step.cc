@@ -48,6 +48,21 @@ Tensor CpuStep::join_rows(const Tensor& x, int count) {
   return out;
 }
 
+Tensor CpuStep::gather_rows(const Tensor& x, std::span<const int> rows, int count) {
+  const Tensor out = make_tensor(arena_, static_cast<int>(rows.size()) / count, x.cols * count);
+  for_each_block(out.rows, [&](int first, int block_rows) {
+    for (int at = first * count; at < (first + block_rows) * count; ++at) {
+      float* to = out.row(at / count) + at % count * x.cols;
+      if (rows[at] < 0) {
+        std::fill_n(to, x.cols, 0.0F);
+      } else {
+        std::copy_n(x.row(rows[at]), x.cols, to);
+      }
+    }
+  });
+  return out;
+}
+
 Tensor CpuStep::embed(const Linear& table, std::span<const int> tokens, float gain) {
   const Tensor x = make_tensor(arena_, static_cast<int>(tokens.size()), table.inputs);
   for (int r = 0; r < x.rows; ++r) routines_.at(table.precision).unpack(table, tokens[r], gain, x.row(r));
@@ -65,6 +80,39 @@ void CpuStep::add_positions(const Table& table, std::span<const Run> runs, const
 
 void CpuStep::add(const Tensor& x, const Tensor& sum) {
   for (int r = 0; r < x.rows; ++r) std::transform(x.row(r), x.row(r) + x.cols, sum.row(r), sum.row(r), std::plus());
+}
+
+void CpuStep::multiply(const Tensor& x, const Tensor& product) {
+  for (int r = 0; r < x.rows; ++r) {
+    std::transform(x.row(r), x.row(r) + x.cols, product.row(r), product.row(r), std::multiplies());
+  }
+}
+
+void CpuStep::scale(float factor, const Tensor& x) {
+  for (int r = 0; r < x.rows; ++r) {
+    for (float& value : std::span(x.row(r), x.cols)) value *= factor;
+  }
+}
+
+void CpuStep::activate(Activation activation, const Tensor& x) {
+  for_each_block(x.rows, [&](int first, int rows) {
+    for (int r = first; r < first + rows; ++r) routines_.activate(activation, x.row(r), x.cols);
+  });
+}
+
+Tensor CpuStep::convolve_columns(const Tensor& x, const Table& filters) {
+  const Tensor out = make_tensor(arena_, x.rows, x.cols);
+  for_each_block(x.rows, [&](int first, int rows) {
+    for (int r = first; r < first + rows; ++r) routines_.convolve(x, r, filters, out.row(r));
+  });
+  return out;
+}
+
+void CpuStep::add_normalised(const Norm& norm, const Tensor& x, const Tensor& sum) const {
+  for (int r = 0; r < x.rows; ++r) {
+    routines_.normalise(x.row(r), x.cols, norm, x.row(r));
+    std::transform(x.row(r), x.row(r) + x.cols, sum.row(r), sum.row(r), std::plus());
+  }
 }
 
 void CpuStep::normalise(const Norm& norm, const Tensor& x) {

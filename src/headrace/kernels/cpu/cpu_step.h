@@ -23,11 +23,16 @@ class CpuStep final : public Step {
   void copy(const std::byte* from, std::byte* to, size_t bytes) override;
   void copy_rows(const Tensor& from, const Tensor& to) override;
   Tensor join_rows(const Tensor& x, int count) override;
+  Tensor gather_rows(const Tensor& x, std::span<const int> rows, int count) override;
   Tensor embed(const Linear& table, std::span<const int> tokens, float gain) override;
   void add_positions(const Table& table, std::span<const Run> runs, const Tensor& x) override;
   void add(const Tensor& x, const Tensor& sum) override;
+  void multiply(const Tensor& x, const Tensor& product) override;
+  void scale(float factor, const Tensor& x) override;
+  void activate(Activation activation, const Tensor& x) override;
   void normalise(const Norm& norm, const Tensor& x) override;
   void turn_heads(const Tensor& x, int head_size, const std::optional<Norm>& norm, const Tensor& turns) override;
+  Tensor convolve_columns(const Tensor& x, const Table& filters) override;
 
   // cpu_linear.cc
   Tensor linear(const Linear& layer, const Tensor& x, const LinearOptions& options) override;
@@ -40,10 +45,14 @@ class CpuStep final : public Step {
 
   // cpu_attention.cc
   Tensor attention(const Tensor& qkv, int heads, Precision precision) override;
+  Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values, int heads,
+                   Precision precision) override;
   void remember(const Tensor& keys, const Tensor& values, const Memory& memory) override;
   Tensor cross_attention(const Tensor& queries, std::span<const ContextRun> runs, const MemoryShape& shape,
                          size_t offset) override;
   Tensor attention_scores(const Tensor& queries, const Memory& memory, int head) override;
+  Tensor nearby_attention(const Tensor& queries, const Tensor& keys, const Tensor& values, int heads,
+                          const NearbyOptions& options) override;
 
   // cpu_pages.cc
   Tensor attention_in_runs(const Tensor& qkv, std::span<const Run> runs, int heads,
@@ -52,6 +61,8 @@ class CpuStep final : public Step {
                           const AttentionOptions& options) override;
   Tensor rotary_attention(const Tensor& qkv, std::span<const Run> runs, const PageShape& shape, int layer,
                           const HeadOptions& options) override;
+  Tensor attention_to_stored(const Tensor& queries, std::span<const Run> runs, const PageShape& shape, int layer,
+                             const HeadOptions& options) override;
   void store_in_pages(const Tensor& both, std::span<const Run> runs, const PageShape& shape, int layer) override;
   Tensor attention_to_pages(const Tensor& queries, std::span<const ContextRun> runs, const PageShape& shape, int layer,
                             const AttentionOptions& options) override;
@@ -71,6 +82,8 @@ class CpuStep final : public Step {
   // The same for one block of output rows, in the calling thread.
   void apply_to_block(const Linear& layer, const Tensor& x, int first_row, const LinearOptions& options, Output how,
                       const Tensor& out) const;
+  // sum += norm(x), in the calling thread. `x` is overwritten.
+  void add_normalised(const Norm& norm, const Tensor& x, const Tensor& sum) const;
   // turn_heads in the calling thread.
   void turn_rows(const Tensor& x, int head_size, const std::optional<Norm>& norm, const Tensor& turns) const;
   // summarise_logits for queries about so many different rows.

@@ -42,6 +42,7 @@ namespace {
 #include "headrace/kernels/cpu/simd/attention-inl.h"
 #include "headrace/kernels/cpu/simd/paged-inl.h"
 #include "headrace/kernels/cpu/simd/causal-inl.h"
+#include "headrace/kernels/cpu/simd/nearby-inl.h"
 #include "headrace/kernels/cpu/simd/logits-inl.h"
 #include "headrace/kernels/cpu/simd/sample-inl.h"
 // clang-format on
@@ -73,6 +74,9 @@ Routines routines() {
           .wide = {store_tokens<float>, attend_pages<float>, attend_causally<float>},
           .narrow = {store_tokens<Narrow>, attend_pages<Narrow>, attend_causally<Narrow>},
           .normalise = normalise,
+          .activate = activate_row,
+          .convolve = convolve_row,
+          .attend_nearby = attend_nearby,
           .read_through = read_through,
           .rotate_head = rotate_head,
           .summarise = summarise,

@@ -21,9 +21,10 @@ struct Operand {
   float* scales = nullptr;
   int rows = 0;
   ptrdiff_t stride = 0;
+  Bounds bounds = {};  // that prepare clamps to
 
   [[nodiscard]] Operand slice(int first, int count) const {
-    return {words + first * stride, scales + first, count, stride};
+    return {words + first * stride, scales + first, count, stride, bounds};
   }
 };
 
@@ -79,6 +80,13 @@ struct CausalQueries {
   int heads = 1;
   int first_position = 0;
   float scale = 1;
+  int window = 0;  // see HeadOptions
+};
+
+struct NearbyHead {
+  Tensor queries, keys, values;
+  int index = 0;
+  const NearbyOptions* options = nullptr;
 };
 
 // For one type of number in the pages.
@@ -98,6 +106,9 @@ struct Routines {
   PageRoutines wide;
   PageRoutines narrow;
   void (*normalise)(const float* x, int width, const Norm& norm, float* out);
+  void (*activate)(Activation activation, float* x, int width);
+  void (*convolve)(const Tensor& x, int row, const Table& filters, float* out);
+  void (*attend_nearby)(const NearbyHead& head, int row, float* out, Arena& scratch);
   // As fast as memory can be read. The result only keeps the reads from being left out.
   Word (*read_through)(std::span<const Word> words);
   void (*rotate_head)(float* head, int size, const float* cosines);

@@ -102,20 +102,24 @@ HWY_NOINLINE void mix_values(const Tensor& weights, const PagedHead& head, const
 
 // A tile's rows are consecutive among the queries of every position in turn, from `first` on.
 template <class Element, int kRows>
-void attend_tile(const CausalQueries& queries, int first, const PagedHead& head, const Tensor& out, Arena& scratch) {
+void attend_tile(const CausalQueries& queries, int first, const PagedHead& all, const Tensor& out, Arena& scratch) {
   const Arena::Scope scope(scratch);
   const int size = queries.rows.cols / queries.heads;
   const auto place = [&](const Tensor& x, int r) {
     return x.row((first + r) / queries.heads) + (first + r) % queries.heads * size;
   };
-  const auto length_of = [&](int r) { return queries.first_position + (first + r) / queries.heads + 1; };
+  const auto end_of = [&](int r) { return queries.first_position + (first + r) / queries.heads + 1; };
+  const auto start_of = [&](int r) { return queries.window > 0 ? std::max(end_of(r) - queries.window, 0) : 0; };
+  // Positions are counted from the first page that any row sees.
+  const int origin = start_of(0) / kPageTokens * kPageTokens;
+  const PagedHead head = {all.pages.subspan(origin / kPageTokens), all.offset};
 
   const Tensor rows = {scratch.take<float>(kRows * size), kRows, size, size};
   for (int r = 0; r < kRows; ++r) {
     const float* query = place(queries.rows, r);
     for (int i = 0; i < size; i += kLanes) store(load(query + i) * splat(queries.scale), rows.row(r) + i);
   }
-  const int longest = length_of(kRows - 1);
+  const int longest = end_of(kRows - 1) - origin;
   const int stride = round_up(longest, kPageTokens) | kPageTokens;  // an odd count of cache lines
   const Tensor weights = {scratch.take<float>(kRows * stride), kRows, longest, stride};
   score_keys<Element, kRows, kCausalVectors<kRows>>(rows, head, weights, first == 0, 0);
@@ -123,11 +127,15 @@ void attend_tile(const CausalQueries& queries, int first, const PagedHead& head,
   std::array<float, kRows> shares{};
   for (int r = 0; r < kRows; ++r) {
     float* scores = weights.row(r);
-    const int length = length_of(r);
+    const int length = end_of(r) - origin;
+    const int start = start_of(r) - origin;
+    const int aligned = start / kLanes * kLanes;
+    std::fill(scores + aligned, scores + start, kImpossible);
     std::fill(scores + length, scores + round_up(length, kLanes), kImpossible);
     Floats peak = splat(kImpossible);
-    for (int i = 0; i < length; i += kLanes) peak = hn::Max(peak, load(scores + i));
-    shares[r] = soften(scores, length, peak);
+    for (int i = aligned; i < length; i += kLanes) peak = hn::Max(peak, load(scores + i));
+    shares[r] = soften(scores + aligned, length - aligned, peak);
+    std::fill(scores, scores + start, 0.0F);
     std::fill(scores + length, scores + longest, 0.0F);
   }
 

@@ -86,6 +86,10 @@ void prepare(const Tensor& x, int first_row, const LinearOptions& options, const
       normalise(values, width, *options.norm, spare);
       values = spare;
     }
+    if (out.bounds.binds()) {
+      for (int i = 0; i < width; i += kLanes) store(clamp(load(values + i), out.bounds), spare + i);
+      values = spare;
+    }
     out.scales[r] = encode_row<Math>(values, width, spare, out.words + r * out.stride);
   }
 }
@@ -106,10 +110,24 @@ void finish(const Word* sums, const Operand& x, const Panel& panel, float* out, 
 
 template <class Math, bool kAdd>
 auto finisher_for(Activation activation) {
-  constexpr std::array kInOrder = {finish<Math, Activation::none, kAdd>, finish<Math, Activation::gelu, kAdd>,
+  constexpr std::array kInOrder = {finish<Math, Activation::none, kAdd>,      finish<Math, Activation::gelu, kAdd>,
                                    finish<Math, Activation::gelu_tanh, kAdd>, finish<Math, Activation::relu, kAdd>,
-                                   finish<Math, Activation::swish, kAdd>};
+                                   finish<Math, Activation::swish, kAdd>,     finish<Math, Activation::sigmoid, kAdd>};
   return kInOrder[static_cast<size_t>(activation)];
+}
+
+// Few layers have bounds, so the others' loops are spared them.
+template <class Math>
+void finish_within(Bounds bounds, Output how, const Word* sums, const Operand& x, const Panel& panel,
+                   const Tensor& out) {
+  for (int r = 0; r < x.rows; ++r, sums += kPanel) {
+    const Floats row_scale = splat(x.scales[r]);
+    for (int i = 0; i < kPanel; i += kLanes) {
+      Floats y = hn::MulAdd(Math::value(load(sums + i)), load(&panel.scale[i]) * row_scale, load(&panel.bias[i]));
+      y = activate(how.activation, clamp(y, bounds));
+      store(how.add ? y + load(out.row(r) + i) : y, out.row(r) + i);
+    }
+  }
 }
 
 template <class Form>
@@ -120,6 +138,10 @@ void multiply(const Operand& x, const Linear& layer, int first_output, Output ho
   for (int column = 0; column < round_up(out.cols, kPackOutputs); column += kPanel) {
     const Panel& panel = panel_of<Form>(layer, first_output + column);
     Form::multiply(panel, x, words_for<Math>(layer.inputs), sums.data());
-    finisher(sums.data(), x, panel, out.data + column, out.stride);
+    if (layer.output_bounds.binds()) {
+      finish_within<Math>(layer.output_bounds, how, sums.data(), x, panel, out.columns(column, kPanel));
+    } else {
+      finisher(sums.data(), x, panel, out.data + column, out.stride);
+    }
   }
 }

@@ -22,7 +22,7 @@ HWY_INLINE Floats gumbel_noise(int first_token, uint64_t seed) {
 // One over the temperature, but never so large that a rank overflows.
 float sharpness(const LogitQuery& query) { return 1 / std::max(query.temperature, 1e-20F); }
 
-// A nudged copy of the logits that lie in a query's range, padded with kImpossible to whole vectors.
+// A capped and nudged copy of the logits that lie in a query's range, padded with kImpossible to whole vectors.
 struct Considered {
   Considered(std::span<const float> given, int first_token, const LogitQuery& query, Arena& scratch)
       : begin(std::max(query.begin, first_token)) {
@@ -31,6 +31,10 @@ struct Considered {
     logits = {scratch.take<float>(count), count};
     store(splat(kImpossible), &logits[count - kLanes]);
     std::copy_n(given.begin() + (begin - first_token), end - begin, logits.begin());
+    for (int i = 0; query.cap > 0 && i < end - begin; i += kLanes) {
+      const size_t real = std::min(kLanes, end - begin - i);
+      hn::StoreN(soft_cap(hn::LoadN(kFloats, &logits[i], real), query.cap), kFloats, &logits[i], real);
+    }
     banned = {std::ranges::lower_bound(query.banned, begin), std::ranges::lower_bound(query.banned, end)};
     for (auto nudge = std::ranges::lower_bound(query.nudges, begin, {}, &Nudge::token);
          nudge != query.nudges.end() && nudge->token < end; ++nudge) {

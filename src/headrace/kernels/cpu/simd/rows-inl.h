@@ -23,6 +23,10 @@ void normalise(const float* x, int width, const Norm& norm, float* out) {
   }
 }
 
+void activate_row(Activation activation, float* x, int width) {
+  for (int i = 0; i < width; i += kLanes) store(activate(activation, load(x + i)), x + i);
+}
+
 // Both sides of an int8 product are first multiplied by a Hadamard matrix. That leaves the product as it was, times
 // the matrix's size, but spreads an outlier over many values, so that it no longer sets the step for its whole row.
 // The values that are mixed lie kWidthMultiple apart, which takes additions and no shuffles.

@@ -75,10 +75,14 @@ HWY_INLINE Floats gelu(Floats x) {
   return hn::NegMulAdd(size, exp2(log2_tail), hn::Max(x, splat(0)));
 }
 
-// x times the logistic function of `slope` x.
-HWY_INLINE Floats times_sigmoid(Floats x, Floats slope) {
-  return x / (splat(1) + exp2(hn::Min(x * slope * splat(-std::numbers::log2e_v<float>), splat(126))));
+// `factor` times the logistic function of x.
+HWY_INLINE Floats times_sigmoid(Floats factor, Floats x) {
+  return factor / (splat(1) + exp2(hn::Min(x * splat(-std::numbers::log2e_v<float>), splat(126))));
 }
+
+HWY_INLINE Floats soft_cap(Floats x, float cap) { return hn::Tanh(kFloats, x * splat(1 / cap)) * splat(cap); }
+
+HWY_INLINE Floats clamp(Floats x, Bounds bounds) { return hn::Min(hn::Max(x, splat(bounds.low)), splat(bounds.high)); }
 
 HWY_INLINE Floats activate(Activation activation, Floats x) {
   switch (activation) {
@@ -86,12 +90,14 @@ HWY_INLINE Floats activate(Activation activation, Floats x) {
       return gelu(x);
     case Activation::gelu_tanh: {
       constexpr float kTwiceRoot = 1.5957691216F;  // 2 sqrt(2 / pi), since (1 + tanh(u)) / 2 is the logistic of 2u
-      return times_sigmoid(x, polynomial(x * x, kTwiceRoot, kTwiceRoot * 0.044715F));
+      return times_sigmoid(x, x * polynomial(x * x, kTwiceRoot, kTwiceRoot * 0.044715F));
     }
     case Activation::relu:
       return hn::Max(x, splat(0));
     case Activation::swish:
-      return times_sigmoid(x, splat(1));
+      return times_sigmoid(x, x);
+    case Activation::sigmoid:
+      return times_sigmoid(splat(1), x);
     case Activation::none:
       break;
   }
