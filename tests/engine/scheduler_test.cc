@@ -44,7 +44,7 @@ class SchedulerTest : public testing::Test {
     }
     most_pages_ = std::max(most_pages_, scheduler_.pages().in_use());
     std::vector<Tokens> histories;
-    for (const auto& [rows, first, table] : plan.sequences) {
+    for (const auto& [rows, first, table, old_state, new_state] : plan.sequences) {
       const auto at = [&](int position) -> int& {
         return pages_[(*table)[position / kPageTokens]][position % kPageTokens];
       };

@@ -91,7 +91,7 @@ class SmolVlmVision : public testing::Test {
   }
 
   std::vector<float> rows_at(Precision precision) {
-    load(precision).show(noisy_picture(2, 90, 50), false, writer_);
+    load(precision).show(noisy_picture(2, 90, 50), {.tiles = false}, writer_);
     ThreadPool alone(1, 0);
     const std::unique_ptr<Step> step = device_->make_step(alone, 0);
     const auto scope = step->scope();
@@ -114,14 +114,14 @@ TEST_F(SmolVlmVision, StillsGetTransformersTilesAndMarks) {
   for (const auto& [name, still] : stills) {
     SCOPED_TRACE(name);
     const Numbers size = *still.find<Numbers>("size");
-    vision.show(noisy_picture(2, size[0], size[1]), *still.find<bool>("tiles"), writer_);
+    vision.show(noisy_picture(2, size[0], size[1]), {*still.find<bool>("tiles")}, writer_);
     expect_prompt(still);
   }
 }
 
 TEST_F(SmolVlmVision, VideoGetsTransformersFramesAndLabels) {
   NoisyFrames video({0, 59.9, 6001}, 6002.7);
-  load().show(video, writer_);
+  load().show(video, {}, writer_);
   expect_prompt(expected_.section("video"));
 }
 
@@ -131,7 +131,7 @@ TEST_F(SmolVlmVision, AVideosCountAndLengthAreSpelledAsInTransformers) {
   ASSERT_EQ(openings.size(), 8);
   for (const auto& [count, opening] : openings) {
     NoisyFrames video(std::vector<double>(std::stoi(count)), *opening.find<int>("seconds"));
-    vision.show(video, writer_);
+    vision.show(video, {}, writer_);
     EXPECT_THAT(spelling_.decode(writer_.take().tokens), StartsWith(*opening.find<std::string>("line") + "\n"));
   }
 }
@@ -140,7 +140,7 @@ TEST_F(SmolVlmVision, FramesPastTheContextAreCountedButHoldNoMemory) {
   std::string config = *expected_.find<std::string>("config");
   const auto shown = [&] {
     NoisyFrames video({0, 59.9, 6001}, 6002.7);
-    load().show(video, writer_);
+    load().show(video, {}, writer_);
     return writer_.take();
   };
   const std::string context = "\"max_position_embeddings\":" + std::to_string(shown().media.at(1).first_position) + ",";

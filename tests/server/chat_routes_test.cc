@@ -75,7 +75,7 @@ TEST_F(ChatRoutes, EachKeyReachesTheEngine) {
             std::tuple(0.25, 3, 1, -2, 1.5));
   EXPECT_THAT(chat.stop, ElementsAre("x"));
   EXPECT_TRUE(chat.ignore_end);
-  EXPECT_FALSE(chat.think || chat.reuse || chat.stop_loops);
+  EXPECT_FALSE(chat.think != false || chat.reuse || chat.stop_loops);
 }
 
 TEST_F(ChatRoutes, ItIsGreedyUnlessAKeyCallsForSampling) {

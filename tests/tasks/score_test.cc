@@ -80,7 +80,7 @@ TEST_F(ScoreTest, AllFourTypesAreAnsweredFromOneRequestByEveryMethod) {
     asked_.clear();
     score();
     ASSERT_EQ(asked_.size(), 1);
-    EXPECT_FALSE(asked_[0].options.chat.think);
+    EXPECT_EQ(asked_[0].options.chat.think, false);
 
     EXPECT_EQ(answer("pet.choice"), Value("dog"));
     EXPECT_NEAR(number("pet.selected_probability"), 0.5, 1e-12);

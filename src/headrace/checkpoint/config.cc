@@ -56,6 +56,18 @@ template std::optional<std::vector<std::pair<int, int>>> Config::find(std::strin
 template std::optional<std::map<std::string, std::string>> Config::find(std::string_view) const;
 template std::optional<std::vector<std::string>> Config::find(std::string_view) const;
 
+template <class T>
+Config Config::with(const std::string& key, const T& value) const {
+  const auto tree = std::make_shared<Tree>(*tree_);
+  tree->root[key] = value;
+  Config changed = *this;
+  changed.tree_ = tree;
+  return changed;
+}
+
+template Config Config::with(const std::string&, const std::string&) const;
+template Config Config::with(const std::string&, const float&) const;
+
 std::optional<std::string> Config::spelling(std::string_view key) const {
   const auto value = tree_->root.find(key);
   if (value == tree_->root.end() || value->is_null()) return std::nullopt;

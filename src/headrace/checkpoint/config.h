@@ -33,6 +33,10 @@ class Config {
   // The objects inside the object at `key`, each with its name.
   [[nodiscard]] std::vector<std::pair<std::string, Config>> sections(std::string_view key) const;
 
+  // A copy in which `key` has this value. T is a string or a float.
+  template <class T>
+  [[nodiscard]] Config with(const std::string& key, const T& value) const;
+
   [[nodiscard]] const fs::path& path() const { return path_; }
 
  private:

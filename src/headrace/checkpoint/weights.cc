@@ -100,8 +100,13 @@ Table Weights::computed_table(const std::string& recipe, int rows, int cols, Tab
 
 Table Weights::derived_table(const std::string& recipe, int rows, int cols, TableMaker make, const std::string& module,
                              const std::vector<int64_t>& shape) {
+  return derived_table(recipe, rows, cols, std::move(make), {{module + ".weight", shape}});
+}
+
+Table Weights::derived_table(const std::string& recipe, int rows, int cols, TableMaker make,
+                             const std::vector<TensorName>& tensors) {
   const Table made = computed_table(recipe, rows, cols, std::move(make));
-  entries_.back().tensors = {find(module + ".weight", shape)};
+  for (const TensorName& tensor : tensors) entries_.back().tensors.push_back(find(tensor.name, tensor.shape));
   return made;
 }
 

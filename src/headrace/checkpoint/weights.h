@@ -68,6 +68,8 @@ class Weights {
   Table computed_table(const std::string& recipe, int rows, int cols, TableMaker make);
   Table derived_table(const std::string& recipe, int rows, int cols, TableMaker make, const std::string& module,
                       const std::vector<int64_t>& shape);
+  Table derived_table(const std::string& recipe, int rows, int cols, TableMaker make,
+                      const std::vector<TensorName>& tensors);
   // A tensor that stays in the checkpoint's file, from which the caller reads what it needs when it does.
   StoredTensor stored(const std::string& name, const std::vector<int64_t>& shape) { return *find(name, shape); }
 

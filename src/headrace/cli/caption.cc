@@ -69,7 +69,7 @@ void add_caption_summary(Summary& summary) {
 }
 
 int run(const Options& options, const std::vector<std::string>& inputs, const JobRunner& runner) {
-  CaptionOptions caption{.request = chat_request(options.chat, options.job, options.visual.no_tiles),
+  CaptionOptions caption{.request = chat_request(options.chat, options.job, options.visual),
                          .system = options.chat.system,
                          .segment_seconds = options.segment_seconds};
   if (ascii_lower(options.job.model).find("marlin-2b") != std::string::npos) caption.video_prompt = kMarlinPrompt;

@@ -45,6 +45,14 @@ Setter add_stop(std::vector<std::string>& stops) {
   };
 }
 
+Setter set_thinking(std::optional<bool>& think, bool wanted) {
+  return [&think, wanted](const std::string& value) {
+    if (!parse_choice<bool>(value, {{"true", true}, {"false", false}})) return;
+    if (think == !wanted) throw UsageError("cannot go with --{}think. Give one of the two.", wanted ? "no-" : "");
+    think = wanted;
+  };
+}
+
 }  // namespace
 
 FlagGroup chat_flags(ChatFlags& flags, std::string prompt_help) {
@@ -60,13 +68,13 @@ FlagGroup chat_flags(ChatFlags& flags, std::string prompt_help) {
               {"repetition-penalty", "X", "Above 1, shun tokens that have come before (the model's own)",
                set_number(chat.repetition_penalty, 0.01F, 100.0F)},
               {"stop", "TEXT", "End a reply before this text. Repeat it for more", add_stop(chat.stop), 0, true},
-              {"no-think", "", "Tell a model that reasons before it answers not to",
-               set_choice(chat.think, {{"true", false}, {"false", true}})},
+              {"think", "", "Tell a model that reasons only on request to do so", set_thinking(chat.think, true)},
+              {"no-think", "", "Tell a model that reasons before it answers not to", set_thinking(chat.think, false)},
               {"ignore-end", "", "Always write --max-new-tokens tokens, for benchmarks", set_switch(chat.ignore_end)},
           }};
 }
 
-RequestOptions chat_request(const ChatFlags& flags, const JobOptions& job, bool no_tiles) {
+RequestOptions chat_request(const ChatFlags& flags, const JobOptions& job, const VisualOptions& visual) {
   RequestOptions request{.kind = RequestKind::chat, .search = job.search, .chat = flags.options};
   ChatOptions& chat = request.chat;
   if (job.search.temperature == 0 && (chat.top_k > 0 || chat.top_p < 1)) {
@@ -74,7 +82,7 @@ RequestOptions chat_request(const ChatFlags& flags, const JobOptions& job, bool 
                      chat.top_k > 0 ? 'k' : 'p');
   }
   chat.stop_loops = !chat.ignore_end;
-  chat.tiles = !no_tiles;
+  set_detail(visual, chat);
   return request;
 }
 
@@ -86,7 +94,8 @@ std::map<std::string, std::string> chat_settings(const ChatFlags& flags) {
           {"top_p", chat.top_p < 1 ? fmt::to_string(chat.top_p) : ""},
           {"repetition_penalty", chat.repetition_penalty ? fmt::to_string(*chat.repetition_penalty) : ""},
           {"stop", chat.stop.empty() ? "" : fmt::format("{}", chat.stop)},
-          {"no_think", chat.think ? "" : "true"},
+          {"think", chat.think == true ? "true" : ""},
+          {"no_think", chat.think == false ? "true" : ""},
           {"ignore_end", chat.ignore_end ? "true" : ""}};
 }
 

@@ -6,6 +6,7 @@
 
 #include "headrace/cli/job_flags.h"
 #include "headrace/cli/summary.h"
+#include "headrace/cli/visual_flags.h"
 
 namespace headrace {
 
@@ -22,7 +23,7 @@ inline constexpr const char* kNewTokensHelp = "The most tokens for one reply (10
 FlagGroup chat_flags(ChatFlags& flags, std::string prompt_help);
 
 // Throws UsageError for flags that make no sense together.
-RequestOptions chat_request(const ChatFlags& flags, const JobOptions& job, bool no_tiles);
+RequestOptions chat_request(const ChatFlags& flags, const JobOptions& job, const VisualOptions& visual);
 
 // For the job record.
 std::map<std::string, std::string> chat_settings(const ChatFlags& flags);

@@ -127,7 +127,7 @@ int run(Options options, const std::vector<std::string>& operands, const JobRunn
 
   const bool alone = options.input.text.has_value();
   const bool streamed = alone && options.input.ids == RowIds::place && !job.json && output_is_terminal();
-  GenerateOptions generate{.request = chat_request(options.chat, job, options.visual.no_tiles),
+  GenerateOptions generate{.request = chat_request(options.chat, job, options.visual),
                            .system = options.chat.system,
                            .raw = options.raw,
                            .access = options.access};
@@ -138,7 +138,7 @@ int run(Options options, const std::vector<std::string>& operands, const JobRunn
   }
   if (streamed) generate.stream = show_text;
   const bool needs_sight = has_images || options.visual.fps || options.visual.max_frames ||
-                           options.visual.skip_similar > 0 || options.visual.no_tiles;
+                           options.visual.max_pixels > 0 || options.visual.skip_similar > 0 || options.visual.no_tiles;
   const auto make_task = [&](Backend& backend, Workers& workers, int batch) {
     if (needs_sight) generate.frames = frames_for(options.visual, backend.abilities());
     const int threads = job.threads > 0 ? job.threads : usable_cores();

@@ -58,6 +58,8 @@ FlagGroup model_flags(JobOptions& options) {
            fmt::format("A Hugging Face name, name@revision or a folder ({})",
                        options.model.empty() ? "chosen from the languages" : options.model),
            set_name(options.model)},
+          {"family", "TYPE", "Run it as this model_type, such as qwen3_5 (the one in its config.json)",
+           set_name(options.family)},
           {"precision", "TYPE", "int8 (the default), int4, bf16 or fp32", set_precision(options.precision)},
           {"encoder-precision", "TYPE", "The encoder's, if it is to differ", set_precision(options.encoder_precision)},
           {"beam", "N", fmt::format("Beam search with up to {} beams (1: greedy)", kWidestBeam),
@@ -179,6 +181,7 @@ Job job_record(const JobOptions& options) {
   Job job = {
       .settings = {{"precision", std::string(name_of(options.precision))},
                    {"encoder_precision", std::string(name_of(options.encoder_precision.value_or(options.precision)))},
+                   {"family", options.family},
                    {"beam", fmt::to_string(search.beam)},
                    {"max_new_tokens", search.max_new_tokens ? fmt::to_string(*search.max_new_tokens) : ""},
                    {"temperature", fmt::to_string(search.temperature)},

@@ -20,6 +20,7 @@ inline constexpr const char* kOutputGroup = "Output";
 // What every job can be told.
 struct JobOptions {
   std::string model;
+  std::string family;  // the config's if empty
   Precision precision = Precision::int8;
   std::optional<Precision> encoder_precision;  // `precision` if absent
   int threads = 0;                             // 0, here and in the next two: chosen for the machine

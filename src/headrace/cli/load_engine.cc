@@ -7,13 +7,19 @@
 
 namespace headrace {
 
+ModelFiles find_model(const std::string& name, const JobOptions& flags) {
+  const auto check = [&](const std::filesystem::path& config) { check_supported_as(config, flags.family); };
+  return resolve_model(name, check, flags.family);
+}
+
 std::unique_ptr<Engine> load_engine(const std::filesystem::path& folder, const JobOptions& flags) {
   auto engine = Engine::load(folder, {.precision = flags.precision,
                                       .encoder_precision = flags.encoder_precision.value_or(flags.precision),
                                       .threads = flags.threads,
                                       .batch = flags.batch,
                                       .widest_beam = flags.search.beam,
-                                      .vocabulary = flags.vocabulary});
+                                      .vocabulary = flags.vocabulary,
+                                      .family = flags.family});
   static std::once_flag mentioned;
   std::call_once(mentioned, [] {
     if (nvidia_gpu_present()) log::info("This machine has an NVIDIA GPU, but this version runs on the CPU only.");

@@ -50,7 +50,7 @@ int rows_in_flight(const JobOptions& options, const JobPlan& plan, const LoadedM
 // A folder is known by its contents, so that moving it does not block a resume.
 LoadedModel load_here(const JobOptions& options, const JobPlan& plan, Job& record, const std::function<void()>& named) {
   const std::string name = options.model.empty() ? plan.default_model() : options.model;
-  const ModelFiles files = resolve_model(name, check_supported);
+  const ModelFiles files = find_model(name, options);
   const bool from_folder = files.revision.empty();
   record.settings["model"] = from_folder ? "a folder" : files.name;
   record.facts["licence"] = files.licence;

@@ -140,10 +140,10 @@ void add_score_summary(Summary& summary) {
 
 int run(Options options, const std::vector<std::string>& inputs, const JobRunner& runner) {
   check_call(options, inputs);
-  ScoreOptions score{
-      .method = options.method.value_or(kDefaultScoreMethod),
-      .chat = {.tiles = !options.visual.no_tiles, .reuse = !options.separate, .serial_branches = options.serial},
-      .separately = options.separate};
+  ScoreOptions score{.method = options.method.value_or(kDefaultScoreMethod),
+                     .chat = {.reuse = !options.separate, .serial_branches = options.serial},
+                     .separately = options.separate};
+  set_detail(options.visual, score.chat);
   JobPlan plan{.inputs = inputs, .add_to_summary = add_score_summary};
   bool sees = !reads_text(options.table, inputs);
   if (options.request.empty()) {

@@ -86,7 +86,7 @@ FlagGroup media_flags(Options& options) {
 // Those of a job's flags that are about the model, and not about a corpus or one request.
 FlagGroup engine_flags(Options& options) {
   constexpr auto kShared = std::to_array<std::string_view>(
-      {"precision", "encoder-precision", "beam", "max-new-tokens", "threads", "workers", "batch", "device"});
+      {"family", "precision", "encoder-precision", "beam", "max-new-tokens", "threads", "workers", "batch", "device"});
   FlagGroup shared{.title = "Each model"};
   for (FlagGroup& group : job_flags(options.engine)) {
     for (Flag& flag : group.flags) {
@@ -139,15 +139,14 @@ int run(Options& options) {
     throw UsageError("--max-frames can be at most {} for a server.", server::kMostPictures);
   }
   server.defaults.search = options.engine.search;
-  server.defaults.chat.tiles = !options.visual.no_tiles;
+  set_detail(options.visual, server.defaults.chat);
   server.media.fetch_urls = server.media.fetch_urls || !server.media.hosts.empty();
   server.should_stop = DeferredInterrupt::requested;
   auto listener = std::make_unique<Listener>(options.host, options.port);
   if (!is_loopback(options.host) && is_loopback(listener->address())) server.other_hosts.push_back(options.host);
 
   server::ServedModels models;
-  for (const std::string& name : options.models)
-    load_model(name, resolve_model(name, check_supported), options, models);
+  for (const std::string& name : options.models) load_model(name, find_model(name, options.engine), options, models);
   if (server.api_key.empty() && !is_loopback(listener->address())) {
     log::warn("anyone who can reach {} can use this server. Set --api-key to ask for a key.", listener->address());
   }

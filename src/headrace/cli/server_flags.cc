@@ -119,7 +119,7 @@ void check_server_flags(const ServerFlags& flags) {
                   "is for a server, so it needs --endpoint or --launch.");
   }
   refuse({"batch"}, "is for the built-in engine. For a server, give --concurrency.");
-  refuse({"precision", "encoder-precision", "threads", "beam", "device", "vocabulary"},
+  refuse({"precision", "encoder-precision", "threads", "beam", "device", "vocabulary", "family"},
          "is for the built-in engine, and a server would not heed it. Set it on the server; with --launch, the words "
          "after -- go there.");
   if (!flags.launch.empty() && !flags.was_given("model")) throw UsageError("--launch needs --model, which it serves.");

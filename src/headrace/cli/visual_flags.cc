@@ -15,6 +15,8 @@ FlagGroup visual_flags(VisualOptions& options) {
                set_number(options.fps, kLeastFps, kMostFps)},
               {"max-frames", "N", "The most frames for one request, spread evenly (the model's usual limit)",
                set_number(options.max_frames, 1, kMostFrames)},
+              {"max-pixels", "N", "The most pixels of a still or a frame, for Qwen (the model's usual limits)",
+               set_number(options.max_pixels, 1 << 10, 1 << 24)},
               {"skip-similar", "SHARE",
                "Leave out frames that differ from the last by no more than this, such as 0.05 (0: none)",
                set_number(options.skip_similar, 0.0, 1.0)},
@@ -23,9 +25,15 @@ FlagGroup visual_flags(VisualOptions& options) {
           }};
 }
 
+void set_detail(const VisualOptions& options, ChatOptions& chat) {
+  chat.tiles = !options.no_tiles;
+  chat.max_pixels = options.max_pixels;
+}
+
 std::map<std::string, std::string> visual_settings(const VisualOptions& options) {
   return {{"fps", options.fps ? fmt::to_string(*options.fps) : ""},
           {"max_frames", options.max_frames ? fmt::to_string(*options.max_frames) : ""},
+          {"max_pixels", options.max_pixels > 0 ? fmt::to_string(options.max_pixels) : ""},
           {"skip_similar", options.skip_similar > 0 ? fmt::to_string(options.skip_similar) : ""},
           {"no_tiles", options.no_tiles ? "true" : ""}};
 }
@@ -35,9 +43,14 @@ FrameChoice frames_for(const VisualOptions& options, const Abilities& abilities)
     throw UsageError("this model cannot see videos or images. Choose one that can, such as --model {}.",
                      kDefaultVisionModel);
   }
-  return {.fps = options.fps.value_or(abilities.frames->fps),
-          .max_frames = options.max_frames.value_or(abilities.frames->max_frames),
-          .skip_similar = options.skip_similar};
+  if (abilities.remote && options.max_pixels > 0) {
+    throw UsageError("--max-pixels is for the built-in engine. Set a server's limit on it, or with --extra-body.");
+  }
+  FrameChoice choice = *abilities.frames;
+  choice.fps = options.fps.value_or(choice.fps);
+  choice.max_frames = options.max_frames.value_or(choice.max_frames);
+  choice.skip_similar = options.skip_similar;
+  return choice;
 }
 
 }  // namespace headrace

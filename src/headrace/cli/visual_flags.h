@@ -13,11 +13,14 @@ namespace headrace {
 struct VisualOptions {
   std::optional<double> fps;  // these two are the model's own if absent
   std::optional<int> max_frames;
+  int max_pixels = 0;
   double skip_similar = 0;
   bool no_tiles = false;
 };
 
 FlagGroup visual_flags(VisualOptions& options);
+
+void set_detail(const VisualOptions& options, ChatOptions& chat);
 
 // For the job record.
 std::map<std::string, std::string> visual_settings(const VisualOptions& options);

@@ -25,13 +25,18 @@ Footprint footprint_of(const Model& model, int beam) {
   const uint64_t pages = uint64_t(beam) * ceil_div(std::min(needs.most_positions, kUsualPositions), kPageTokens) +
                          ceil_div(needs.most_input_tokens, kPageTokens);
   return {.available = memory - std::min<uint64_t>(memory, model.weight_bytes()),
-          .request = needs.memory_bytes + pages * needs.page.bytes(),
+          // A sequence that forks its state has the old one and the new one for a step.
+          .request = needs.memory_bytes + pages * needs.page.bytes() + needs.state_bytes * 2 * beam,
           .wanted = std::max(kFewestWanted, needs.rows_per_step / beam)};
 }
 
 std::string_view commands_for(const Abilities& able) {
   if (able.kind == RequestKind::chat) return able.frames ? "caption, generate or score" : "generate or score";
   return able.kind == RequestKind::speech ? "transcribe" : "translate";
+}
+
+Config config_as(const fs::path& file, const std::string& family) {
+  return family.empty() ? Config(file) : Config(file).with("model_type", family);
 }
 
 // Requests wait in one queue, from which each lane takes whenever it has room.
@@ -161,9 +166,16 @@ class LocalEngine final : public Engine {
 
 void check_supported(const fs::path& config_file) { family_of(Config(config_file)); }
 
+void check_supported_as(const fs::path& config_file, const std::string& family) {
+  family_of(config_as(config_file, family));
+}
+
 std::unique_ptr<Engine> Engine::load(const fs::path& folder, const EngineOptions& options) {
-  const Family& family = family_of(Config(folder / "config.json"));
-  return std::make_unique<LocalEngine>(family, Checkpoint(folder), options);
+  const Config config = config_as(folder / "config.json", options.family);
+  const Family& family = family_of(config);
+  Checkpoint checkpoint(folder);
+  checkpoint.config = config;
+  return std::make_unique<LocalEngine>(family, checkpoint, options);
 }
 
 }  // namespace headrace

@@ -22,6 +22,7 @@ struct EngineOptions {
   int batch = 0;        // the most requests being computed at once; 0: chosen from the cores and the memory
   int widest_beam = 1;  // for sizing the batch
   VocabularyCut vocabulary;
+  std::string family;  // if not empty, in place of the config's model_type
 };
 
 struct EngineInfo {
@@ -33,6 +34,8 @@ struct EngineInfo {
 
 // Throws UsageError, naming the families that there are, unless we can run the model with this config.json.
 void check_supported(const std::filesystem::path& config_file);
+// The same, as the family of EngineOptions.
+void check_supported_as(const std::filesystem::path& config_file, const std::string& family);
 
 struct EngineLoad {
   int running = 0;  // requests being computed

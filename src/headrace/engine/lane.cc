@@ -25,7 +25,8 @@ Lane::Lane(const Network& network, const Device& device, std::unique_ptr<Step> s
       step_(std::move(step)),
       limits_{.prompt_tokens = kPromptBudget,
               .pages = static_cast<int>(std::min<uint64_t>(memory / needs_.page.bytes(), INT_MAX)),
-              .idle_pages = kIdleTokens / kPageTokens},
+              .idle_pages = kIdleTokens / kPageTokens,
+              .state_pages = static_cast<int>((needs_.state_bytes + needs_.page.bytes() - 1) / needs_.page.bytes())},
       scheduler_(limits_),
       slots_(slots) {}
 
@@ -88,6 +89,9 @@ void Lane::grow_pages() {
     slabs_.push_back(device_.allocate(bytes * count));
     for (size_t i = 0; i < count; ++i) pages_.push_back(slabs_.back().get() + i * bytes);
   }
+  while (std::ssize(states_) < scheduler_.pages().states().size()) {
+    states_.push_back(device_.allocate(needs_.state_bytes));
+  }
 }
 
 Batch Lane::batch_for(const StepPlan& plan) {
@@ -97,8 +101,10 @@ Batch Lane::batch_for(const StepPlan& plan) {
   }
   runs_.clear();
   std::span<std::byte* const> rest = tables_;
+  const auto state_at = [&](int state) { return state == kNoState ? nullptr : states_[state].get(); };
   for (const StepPlan::Sequence& sequence : plan.sequences) {
-    runs_.push_back({sequence.rows, sequence.first_position, rest.first(sequence.pages->size())});
+    runs_.push_back({sequence.rows, sequence.first_position, rest.first(sequence.pages->size()),
+                     state_at(sequence.old_state), state_at(sequence.new_state)});
     rest = rest.subspan(sequence.pages->size());
   }
 

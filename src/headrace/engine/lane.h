@@ -60,6 +60,7 @@ class Lane {
 
   std::vector<Buffer> slabs_;
   std::vector<std::byte*> pages_;  // by number
+  std::vector<Buffer> states_;     // likewise
 
   // Reused from step to step.
   std::vector<std::byte*> tables_;

@@ -6,15 +6,19 @@
 
 namespace headrace {
 
-int PageBook::take() {
+int BlockBook::take() {
   if (free_.empty()) {
     holders_.push_back(1);
     return size() - 1;
   }
-  const int page = free_.back();
+  const int block = free_.back();
   free_.pop_back();
-  holders_[page] = 1;
-  return page;
+  holders_[block] = 1;
+  return block;
+}
+
+void BlockBook::drop(int block) {
+  if (--holders_[block] == 0) free_.push_back(block);
 }
 
 PageTable PageBook::reserve(int positions) {
@@ -28,13 +32,19 @@ PageTable PageBook::fork(const PageTable& table) {
   return table;
 }
 
-void PageBook::drop(int page) {
-  if (--holders_[page] == 0) free_.push_back(page);
-}
-
 void PageBook::release(PageTable& table) {
   for (const int page : table) drop(page);
   table.clear();
+}
+
+History PageBook::fork(const History& history) {
+  if (history.state != kNoState) states_.hold(history.state);
+  return {fork(history.pages), history.state};
+}
+
+void PageBook::release(History& history) {
+  release(history.pages);
+  if (history.state != kNoState) states_.drop(std::exchange(history.state, kNoState));
 }
 
 void PageBook::prepare_to_write(PageTable& table, int first, int count, std::vector<PageCopy>& copies) {

@@ -35,25 +35,66 @@ void Scheduler::remove(int request) {
   running_.erase(running);
 }
 
+int64_t Scheduler::pages_in_use() { return pages_.in_use() + int64_t{pages_.states().in_use()} * limits_.state_pages; }
+
+void Scheduler::trim_prefixes(bool wholly) {
+  prefixes_.trim(wholly ? 0 : limits_.idle_pages, pages_);
+  snapshots_.trim(wholly ? 0 : limits_.snapshots, 2 * limits_.snapshots * limits_.idle_pages, pages_);
+}
+
+// Later prompts are likeliest to part from this one where an earlier one did, after its media, and near its end.
+std::vector<int> Scheduler::choose_stops(const Pass& pass, int known, int common, int most) const {
+  constexpr int kOpeningTokens = 8;  // of an answer, which the next turn of a chat may spell otherwise
+  const int after_media = pass.media.empty() ? 0 : pass.media.back().first_position + pass.media.back().rows;
+  std::array places = {common, after_media, std::min(most, static_cast<int>(pass.prompt.size()) - kOpeningTokens)};
+  std::ranges::sort(places);
+  std::vector<int> stops;
+  for (const int place : places) {
+    if (place > most || place - known < limits_.snapshot_tokens) continue;
+    stops.insert(stops.begin(), place);
+    known = place;
+  }
+  return stops;
+}
+
+void Scheduler::keep_prefix(Running& running, const Reading& reading) {
+  if (limits_.state_pages == 0) {
+    prefixes_.keep(std::span(running.keys).first(reading.position), reading.history.pages, pages_);
+  }
+  for (; !running.stops.empty() && running.stops.back() <= reading.position; running.stops.pop_back()) {
+    if (reading.tokens.empty()) continue;  // media took it past the stop, and its last state may not be kept
+    snapshots_.keep(running.keys, reading.position, reading.history, pages_);
+    trim_prefixes(false);
+  }
+}
+
 bool Scheduler::start(Running& running) {
   const Pass& pass = running.pass;
   // A position whose logits are wanted has to be computed.
   const size_t most = pass.probes.empty() ? pass.prompt.size() - 1 : pass.probes.front().row;
-  PageTable table = prefixes_.find(std::span(running.keys).first(pass.reuse ? most : 0), pages_);
-  const int known = static_cast<int>(table.size()) * kPageTokens;
+  const auto keys = std::span(running.keys).first(pass.reuse ? most : 0);
+  History history = {prefixes_.find(keys, pages_)};
+  int known = static_cast<int>(history.pages.size()) * kPageTokens;
+  if (pass.reuse && limits_.state_pages > 0) {
+    SnapshotCache::Found found = snapshots_.find(keys, pages_);
+    history = std::move(found.history);
+    known = found.length;
+    running.stops = choose_stops(pass, known, found.common, static_cast<int>(most));
+  }
 
   // For as far as it got before, and with a page to spare for each pass, so that it need not soon give way again.
   const int positions = static_cast<int>(pass.prompt.size()) - known + running.told * pass.beam;
-  const auto wanted = ceil_div(positions, kPageTokens) + std::ssize(running_);
-  if (pages_.in_use() + wanted > limits_.pages) prefixes_.trim(0, pages_);
-  if (pages_.in_use() + wanted > limits_.pages && &running != &running_.front()) {
-    pages_.release(table);
+  const int wanted =
+      ceil_div(positions, kPageTokens) + static_cast<int>(running_.size()) + pass.beam * limits_.state_pages;
+  if (pages_in_use() + wanted > limits_.pages) trim_prefixes(true);
+  if (pages_in_use() + wanted > limits_.pages && &running != &running_.front()) {
+    pages_.release(history);
     return false;
   }
   running.readings.push_back({.tokens = std::span(pass.prompt).subspan(known),
                               .probes = pass.probes,
                               .position = known,
-                              .table = std::move(table)});
+                              .history = std::move(history)});
   running.outcome = {.reused_tokens = known};
   running.outcome.probes.resize(running.first_answers.back());
   if (pass.rules != nullptr) running.search.emplace(pass, running.told);
@@ -61,30 +102,37 @@ bool Scheduler::start(Running& running) {
 }
 
 void Scheduler::release(Running& running) {
-  for (Reading& reading : running.readings) pages_.release(reading.table);
-  for (PageTable& table : running.tables) pages_.release(table);
+  for (Reading& reading : running.readings) pages_.release(reading.history);
+  for (History& history : running.histories) pages_.release(history);
   running.readings.clear();
-  running.tables.clear();
-  prefixes_.trim(limits_.idle_pages, pages_);
+  running.histories.clear();
+  trim_prefixes(false);
 }
 
 // Results do not depend on the batch, so a pass that starts again takes the same course.
 void Scheduler::make_room() {
-  if (pages_.in_use() > limits_.pages) prefixes_.trim(0, pages_);
+  if (pages_in_use() > limits_.pages) trim_prefixes(true);
   for (Running& running : running_ | std::views::drop(1) | std::views::reverse) {
-    if (pages_.in_use() <= limits_.pages) return;
+    if (pages_in_use() <= limits_.pages) return;
     if (!running.started()) continue;
     if (running.search) running.told = std::max(running.told, running.search->length());
     release(running);
-    prefixes_.trim(0, pages_);
+    trim_prefixes(true);
   }
 }
 
-void Scheduler::add_sequence(const Pass& pass, PageTable& table, int first_position, std::span<const int> tokens) {
+void Scheduler::add_sequence(const Pass& pass, History& history, int first_position, std::span<const int> tokens,
+                             bool goes_on) {
   const int rows = static_cast<int>(tokens.size());
-  pages_.prepare_to_write(table, first_position, rows, plan_.copies);
+  pages_.prepare_to_write(history.pages, first_position, rows, plan_.copies);
   plan_.tokens.insert(plan_.tokens.end(), tokens.begin(), tokens.end());
-  plan_.sequences.push_back({rows, first_position, &table});
+  const int old_state = history.state;
+  // A fork needs no copy: the step reads one state and writes another.
+  if (goes_on && limits_.state_pages > 0 && (old_state == kNoState || pages_.states().shared(old_state))) {
+    if (old_state != kNoState) forked_.push_back(old_state);
+    history.state = pages_.states().take();
+  }
+  plan_.sequences.push_back({rows, first_position, &history.pages, old_state, goes_on ? history.state : kNoState});
   plan_.layouts.push_back(pass.media);
 }
 
@@ -106,12 +154,20 @@ int Scheduler::plan_media(const Pass& pass, int position, int wanted) {
 
 void Scheduler::plan_reading(Running& running, Reading& reading, int& budget) {
   reading.rows = std::min(budget, static_cast<int>(reading.tokens.size()));
-  if (reading.twig == Twig::kPrompt) reading.rows = plan_media(running.pass, reading.position, reading.rows);
+  if (reading.twig == Twig::kPrompt) {
+    if (!running.stops.empty()) reading.rows = std::min(reading.rows, running.stops.back() - reading.position);
+    reading.rows = plan_media(running.pass, reading.position, reading.rows);
+  }
+  const bool goes_on =
+      running.search || reading.rows < std::ssize(reading.tokens) || running.children.contains(reading.twig);
+  // Twigs can be many and short, and each state is large.
+  const bool crowded = std::ssize(forked_) >= limits_.forks || (!forked_.empty() && pages_in_use() > limits_.pages);
+  if (reading.twig != Twig::kPrompt && goes_on && crowded) reading.rows = 0;
   if (reading.rows == 0) return;
   budget -= reading.rows;
 
   const int first_row = static_cast<int>(plan_.tokens.size());
-  add_sequence(running.pass, reading.table, reading.position, reading.tokens.first(reading.rows));
+  add_sequence(running.pass, reading.history, reading.position, reading.tokens.first(reading.rows), goes_on);
   const int read = reading.position - reading.first_position;
   for (LogitQuery probe : reading.probes) {
     if (probe.row >= read + reading.rows) break;
@@ -125,10 +181,10 @@ void Scheduler::plan_reading(Running& running, Reading& reading, int& budget) {
 }
 
 void Scheduler::plan_hypotheses(Running& running) {
-  for (int i = 0; i < std::ssize(running.tables); ++i) {
+  for (int i = 0; i < std::ssize(running.histories); ++i) {
     running.search->ask(i, static_cast<int>(plan_.tokens.size()), plan_.queries);
-    add_sequence(running.pass, running.tables[i], running.position,
-                 std::span(running.search->live()[i].tokens).last(1));
+    add_sequence(running.pass, running.histories[i], running.position,
+                 std::span(running.search->live()[i].tokens).last(1), true);
   }
 }
 
@@ -176,13 +232,13 @@ void Scheduler::branch_out(Running& running, Reading& finished) {
                                  .first_position = finished.position,
                                  .position = finished.position,
                                  .next_answer = running.first_answers[index],
-                                 .table = pages_.fork(finished.table)});
+                                 .history = pages_.fork(finished.history)});
   }
   if (running.search) {
-    running.tables = {pages_.fork(finished.table)};
+    running.histories = {pages_.fork(finished.history)};
     running.position = finished.position;
   }
-  pages_.release(finished.table);
+  pages_.release(finished.history);
 }
 
 std::span<const LogitSummary> Scheduler::advance_readings(Running& running, std::span<const LogitSummary> answers) {
@@ -196,9 +252,7 @@ std::span<const LogitSummary> Scheduler::advance_readings(Running& running, std:
     const int rows = std::exchange(reading->rows, 0);
     reading->tokens = reading->tokens.subspan(rows);
     reading->position += rows;
-    if (rows > 0 && reading->twig == Twig::kPrompt && running.pass.reuse) {
-      prefixes_.keep(std::span(running.keys).first(reading->position), reading->table, pages_);
-    }
+    if (rows > 0 && reading->twig == Twig::kPrompt && running.pass.reuse) keep_prefix(running, *reading);
     if (!reading->tokens.empty()) {
       ++reading;
       continue;
@@ -217,22 +271,25 @@ bool Scheduler::advance_search(Running& running, std::span<const LogitSummary> a
     return false;
   }
   if (running.pass.beam > 1) {
-    std::vector<PageTable> forks;
-    for (const Search::Hypothesis& hypothesis : live) forks.push_back(pages_.fork(running.tables[hypothesis.parent]));
-    for (PageTable& table : running.tables) pages_.release(table);
-    running.tables = std::move(forks);
+    std::vector<History> forks;
+    for (const Search::Hypothesis& hypothesis : live)
+      forks.push_back(pages_.fork(running.histories[hypothesis.parent]));
+    for (History& history : running.histories) pages_.release(history);
+    running.histories = std::move(forks);
   }
   return true;
 }
 
 bool Scheduler::advance(Running& running, std::span<const LogitSummary> answers) {
   if (!running.started()) return true;
-  if (!running.tables.empty()) ++running.position;
+  if (!running.histories.empty()) ++running.position;
   answers = advance_readings(running, answers);
-  return running.tables.empty() ? running.started() : advance_search(running, answers);
+  return running.histories.empty() ? running.started() : advance_search(running, answers);
 }
 
 std::vector<Scheduler::Done> Scheduler::finish(std::span<const LogitSummary> answers) {
+  for (const int state : forked_) pages_.states().drop(state);
+  forked_.clear();
   std::vector<Done> done;
   for (auto running = running_.begin(); running != running_.end();) {
     const std::span<const LogitSummary> own = answers.first(running->questions);

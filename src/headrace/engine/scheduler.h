@@ -13,6 +13,7 @@
 #include "headrace/engine/page_book.h"
 #include "headrace/engine/prefix_cache.h"
 #include "headrace/engine/search.h"
+#include "headrace/engine/snapshot_cache.h"
 
 namespace headrace {
 
@@ -22,6 +23,8 @@ struct StepPlan {
     int rows;
     int first_position;
     const PageTable* pages;
+    int old_state = kNoState;  // as in Run. No sequence writes a state that another reads
+    int new_state = kNoState;
   };
   struct Share {
     int request;
@@ -45,6 +48,12 @@ struct SchedulerLimits {
   // Past this, the newest passes wait, or give up their pages and start again later. The oldest always goes on.
   int pages = std::numeric_limits<int>::max();
   int idle_pages = 0;  // of prefixes, kept though no pass uses them
+
+  // The rest are for sequences that have a recurrent state.
+  int state_pages = 0;  // what one counts as. 0: there are none
+  int snapshots = 4;
+  int snapshot_tokens = 64;  // a snapshot costs a step, so it is made only if it would save so many
+  int forks = 8;             // the most twigs that get a state of their own in one step
 };
 
 class Scheduler {
@@ -77,7 +86,7 @@ class Scheduler {
     int first_position = 0;
     int position = 0;
     size_t next_answer = 0;  // among the outcome's probes
-    PageTable table;
+    History history;
 
     // In the step under way.
     int rows = 0;
@@ -91,26 +100,32 @@ class Scheduler {
     std::multimap<int, size_t> children;  // twigs, by their parents
     std::vector<size_t> first_answers;    // of each twig, and then the count of all
     std::list<Reading> readings;          // deepest first, so that few twigs hold pages at once
+    std::vector<int> stops;               // where snapshots of the prompt are still to be made, the last first
     std::optional<Search> search;
-    std::vector<PageTable> tables;  // one for each live hypothesis, once the prompt is read
-    int position = 0;               // of their last tokens
-    int told = 0;                   // tokens that its watcher has had, before it had to start again
+    std::vector<History> histories;  // one for each live hypothesis, once the prompt is read
+    int position = 0;                // of their last tokens
+    int told = 0;                    // tokens that its watcher has had, before it had to start again
     Outcome outcome;
     int questions = 0;  // in the step under way
 
-    [[nodiscard]] bool started() const { return !readings.empty() || !tables.empty(); }
+    [[nodiscard]] bool started() const { return !readings.empty() || !histories.empty(); }
   };
 
   // Returns whether there was room.
   bool start(Running& running);
   void release(Running& running);
   void make_room();
+  [[nodiscard]] int64_t pages_in_use();
+  void trim_prefixes(bool wholly);
+  [[nodiscard]] std::vector<int> choose_stops(const Pass& pass, int known, int common, int most) const;
+  void keep_prefix(Running& running, const Reading& reading);
 
   void plan_reading(Running& running, Reading& reading, int& budget);
   // Returns how many of the prompt's next tokens the step can take, given its media.
   int plan_media(const Pass& pass, int position, int wanted);
   void plan_hypotheses(Running& running);
-  void add_sequence(const Pass& pass, PageTable& table, int first_position, std::span<const int> tokens);
+  // Unless `goes_on`, nothing will follow these tokens.
+  void add_sequence(const Pass& pass, History& history, int first_position, std::span<const int> tokens, bool goes_on);
 
   // These return whether the pass goes on.
   bool advance(Running& running, std::span<const LogitSummary> answers);
@@ -122,8 +137,10 @@ class Scheduler {
   SchedulerLimits limits_;
   PageBook pages_;
   PrefixCache prefixes_;
+  SnapshotCache snapshots_;
   std::list<Running> running_;
   StepPlan plan_;
+  std::vector<int> forked_;  // states that the step reads for sequences that have left them
 };
 
 }  // namespace headrace

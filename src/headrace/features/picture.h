@@ -22,12 +22,20 @@ struct Frame {
   double seconds = 0;  // when it is shown, from the start of the stretch that is read
 };
 
+// How a family's processor rounds the count of frames and their places.
+enum class FrameRule : uint8_t {
+  smolvlm,  // the nearest count, and the frames at or before even places. A long film's ends are left out
+  qwen,     // the count rounded down, and the nearest frames
+};
+
 // Frames are spread evenly over a video: `fps` for each second, but no more than `max_frames`.
 struct FrameChoice {
   double fps = 1;
   int max_frames = 64;
   // A frame is left out if no part of it differs from the last one shown by more than this share of full brightness.
   double skip_similar = 0;
+  int min_frames = 1;  // unless `max_frames` or the video has fewer
+  FrameRule rule = FrameRule::smolvlm;
 };
 
 // The chosen frames of a video. They come one at a time, so that only a model's small copies need to be kept.
@@ -39,6 +47,8 @@ class Frames {
   virtual std::optional<Frame> next() = 0;
   // In seconds, of the stretch that is read. Final after the last frame.
   [[nodiscard]] virtual double duration() const = 0;
+  // How many were chosen. Fewer may come.
+  [[nodiscard]] virtual int chosen() const { return 1; }
   // Null unless they come from a file. A server that decodes video itself is sent this, and no frame is read.
   [[nodiscard]] virtual const Media* file() const { return nullptr; }
 };

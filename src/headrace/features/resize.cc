@@ -64,27 +64,36 @@ namespace {
 HWY_EXPORT(mix_lines);
 
 constexpr size_t kChannels = 3;
-constexpr double kLobes = 3;
 
 double lanczos(double x) {
+  constexpr double kLobes = 3;
   const auto sinc = [](double at) { return at == 0 ? 1 : std::sin(at * std::numbers::pi) / (at * std::numbers::pi); };
   return std::abs(x) < kLobes ? sinc(x) * sinc(x / kLobes) : 0;
+}
+
+// Keys' cubic, with a = -0.5.
+double bicubic(double x) {
+  x = std::abs(x);
+  if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
+  return x < 2 ? ((-0.5 * x + 2.5) * x - 4) * x + 2 : 0;
 }
 
 // Makes `to` lines out of `from`.
 class Filter {
  public:
-  Filter(int from, int to) {
+  Filter(int from, int to, Resampling resampling) {
+    const auto shape = resampling == Resampling::lanczos ? lanczos : bicubic;
+    const double reach = resampling == Resampling::lanczos ? 3 : 2;
     const double scale = static_cast<double>(from) / to;
     const double widening = std::max(scale, 1.0);
     std::vector<double> exact;
     for (int line = 0; line < to; ++line) {
       const double centre = scale * (line + 0.5);
-      const int first = std::max(static_cast<int>(std::floor(centre - kLobes * widening + 0.5)), 0);
-      const int end = std::min(static_cast<int>(std::floor(centre + kLobes * widening + 0.5)), from);
+      const int first = std::max(static_cast<int>(std::floor(centre - reach * widening + 0.5)), 0);
+      const int end = std::min(static_cast<int>(std::floor(centre + reach * widening + 0.5)), from);
       windows_.push_back({first, end - first, exact.size()});
       double total = 0;
-      for (int at = first; at < end; ++at) total += exact.emplace_back(lanczos((at - centre + 0.5) * (1 / widening)));
+      for (int at = first; at < end; ++at) total += exact.emplace_back(shape((at - centre + 0.5) * (1 / widening)));
       for (double& weight : std::span(exact).last(end - first)) weight /= total;
     }
     // PyTorch keeps as many bits as leave the largest weight within 16.
@@ -129,9 +138,9 @@ void transpose(const uint8_t* from, size_t from_stride, size_t rows, size_t cols
   }
 }
 
-Picture with_width(const Picture& picture, int width) {
+Picture with_width(const Picture& picture, int width, Resampling resampling) {
   constexpr int kStripRows = 32;
-  const Filter filter(picture.width, width);
+  const Filter filter(picture.width, width, resampling);
   Picture out = blank(width, picture.height);
   const int strip_rows = std::min(kStripRows, picture.height);
   Picture strip = blank(strip_rows, picture.width);
@@ -146,17 +155,18 @@ Picture with_width(const Picture& picture, int width) {
   return out;
 }
 
-Picture with_height(const Picture& picture, int height) {
+Picture with_height(const Picture& picture, int height, Resampling resampling) {
   Picture out = blank(picture.width, height);
-  Filter(picture.height, height).apply(picture.rgb.data(), kChannels * picture.width, out.rgb.data());
+  Filter(picture.height, height, resampling).apply(picture.rgb.data(), kChannels * picture.width, out.rgb.data());
   return out;
 }
 
 }  // namespace
 
-Picture resized(const Picture& picture, int width, int height) {
-  if (height == picture.height) return width == picture.width ? picture : with_width(picture, width);
-  return width == picture.width ? with_height(picture, height) : with_height(with_width(picture, width), height);
+Picture resized(const Picture& picture, int width, int height, Resampling resampling) {
+  if (height == picture.height) return width == picture.width ? picture : with_width(picture, width, resampling);
+  if (width == picture.width) return with_height(picture, height, resampling);
+  return with_height(with_width(picture, width, resampling), height, resampling);
 }
 
 Picture cropped(const Picture& picture, int left, int top, int width, int height) {

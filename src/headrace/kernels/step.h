@@ -57,6 +57,19 @@ struct NearbyOptions {
   float cap = 0;
 };
 
+struct DeltaLayer {
+  DeltaShape shape;
+  size_t offset = 0;  // in a run's state
+  Table filters;      // a row for each tap, the oldest first, over the queries, keys and values
+  Table decay;        // a column for each head of values: its rate, and below that the bias of its step
+  Norm norm;          // of each head's result
+};
+
+struct WeightedRow {
+  int row = 0;
+  float weight = 0;
+};
+
 // One thread's way into a device. Tensors live until the scope that they were made in ends.
 class Step {
  public:
@@ -78,6 +91,8 @@ class Step {
   virtual Tensor embed(const Linear& table, std::span<const int> tokens, float gain) = 0;
   // Adds to each row of `x` the table's row for its position.
   virtual void add_positions(const Table& table, std::span<const Run> runs, const Tensor& x) = 0;
+  // Adds to each row of `x` an equal share of `rows`, which are the table's.
+  virtual void add_rows(const Table& table, std::span<const WeightedRow> rows, const Tensor& x) = 0;
   // sum += x
   virtual void add(const Tensor& x, const Tensor& sum) = 0;
   // product *= x, element by element
@@ -135,6 +150,11 @@ class Step {
   // Each row attends to the few up to itself, in fp32.
   virtual Tensor nearby_attention(const Tensor& queries, const Tensor& keys, const Tensor& values, int heads,
                                   const NearbyOptions& options) = 0;
+
+  // Gated DeltaNet, in fp32. `x` holds queries, keys, values and the results' gates side by side. `controls` holds for
+  // each head of values the logit of how much is written, and then for each its step of decay.
+  virtual Tensor gated_delta(const Tensor& x, const Tensor& controls, std::span<const Run> runs,
+                             const DeltaLayer& layer) = 0;
 
   // Answers each query about output(norm(x)). The norm may be null.
   // Queries are sorted by row, and rows without one cost nothing.

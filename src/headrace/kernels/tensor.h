@@ -98,11 +98,31 @@ struct PageShape {
   [[nodiscard]] size_t bytes() const { return offset + head_bytes() * heads * layers; }
 };
 
+// Gated DeltaNet keeps a state of one size, however long the text. For each head of keys it holds the convolution's
+// last inputs, and then a matrix for each of its heads of values. The sizes are multiples of kWidthMultiple.
+struct DeltaShape {
+  int key_heads = 0;
+  int value_heads = 0;
+  int key_size = 0;
+  int value_size = 0;
+  int taps = 0;
+
+  [[nodiscard]] int group() const { return value_heads / key_heads; }
+  [[nodiscard]] int head_channels() const { return 2 * key_size + group() * value_size; }
+  [[nodiscard]] size_t head_floats() const {
+    return size_t(taps - 1) * head_channels() + size_t(group()) * key_size * value_size;
+  }
+  [[nodiscard]] size_t bytes() const { return sizeof(float) * head_floats() * key_heads; }
+};
+
 // Consecutive tokens of one sequence. A step's runs lie end to end in its tensors.
 struct Run {
   int rows = 0;
   int first_position = 0;
   std::span<std::byte* const> pages;
+  // The recurrent state before its tokens and after them, which may be one. Null: all zeros; and not wanted.
+  const std::byte* old_state = nullptr;
+  std::byte* new_state = nullptr;
 };
 
 // What is kept of a request's input, for every layer of the decoder.

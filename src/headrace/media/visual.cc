@@ -20,7 +20,7 @@ constexpr double kRoundingSeconds = 0.002;
 constexpr double kJitterSeconds = 0.02;
 
 // The times to look at in a stretch. They lie on the grid of the frame rate, and are spread over it by the rule of
-// Transformers' SmolVLM processor, so that at a constant rate both choose the same frames.
+// the family's processor in Transformers, so that at a constant rate both choose the same frames.
 std::vector<double> choose_times(double start, double seconds, double rate, const FrameChoice& choice) {
   const double leeway = std::min(kJitterSeconds, 0.5 / rate);
   const auto step_at = [&](double time) { return std::ceil((time - std::min(kRoundingSeconds, leeway)) * rate); };
@@ -28,18 +28,21 @@ std::vector<double> choose_times(double start, double seconds, double rate, cons
   const double steps = step_at(start + seconds) - origin;
   if (steps < 1) return {start};
 
+  const bool qwen = choice.rule == FrameRule::qwen;
   // A long film's first and last second are left out.
   double first = std::floor(rate);
   double last = std::min(std::floor(steps - rate), steps - 1);
-  if (seconds - 2 <= choice.max_frames * choice.fps || first >= last) {
+  if (qwen || seconds - 2 <= choice.max_frames * choice.fps || first >= last) {
     first = 0;
     last = steps - 1;
   }
   const double most = std::min<double>(choice.max_frames, last - first + 1);
-  const int count = static_cast<int>(std::max(1.0, std::min(most, std::nearbyint(choice.fps * seconds))));
+  const double asked = qwen ? std::floor(steps / rate * choice.fps) : std::nearbyint(choice.fps * seconds);
+  const int count = static_cast<int>(std::max(1.0, std::min(most, std::max<double>(asked, choice.min_frames))));
   std::vector<double> times;
   for (int i = 0; i < count; ++i) {
-    const double step = i == 0 ? first : i == count - 1 ? last : std::floor(i * ((last - first) / (count - 1)) + first);
+    const double place = i == 0 ? first : i == count - 1 ? last : i * ((last - first) / (count - 1)) + first;
+    const double step = qwen ? std::nearbyint(place) : std::floor(place);
     times.push_back((origin + step) / rate + leeway);
   }
   return times;
@@ -76,9 +79,10 @@ class Reader final : public VideoReader {
     }
     to_end_ = left <= asked + (media.rough_duration ? 1 : 0);
     seconds_ = to_end_ ? left : asked;
-    wanted_ = choose_times(start_, seconds_, track_->rate(),
-                           {.fps = choice.fps > 0 ? choice.fps : FrameChoice().fps,
-                            .max_frames = choice.max_frames > 0 ? choice.max_frames : FrameChoice().max_frames});
+    FrameChoice whole = choice;
+    if (whole.fps <= 0) whole.fps = FrameChoice().fps;
+    if (whole.max_frames <= 0) whole.max_frames = FrameChoice().max_frames;
+    wanted_ = choose_times(start_, seconds_, track_->rate(), whole);
   }
 
   std::optional<Frame> next() override {
@@ -90,7 +94,7 @@ class Reader final : public VideoReader {
       Picture picture = converter_.convert(*frame->data, pixel_shape(*frame->data));
       if (similar_.repeats(picture)) continue;
       times_.push_back(time);
-      return Frame{std::move(picture), std::max(time - start_, 0.0)};
+      return Frame{std::move(picture), label_of(std::max(time - start_, 0.0))};
     }
     if (times_.empty()) throw_undecodable(*track_);
     return std::nullopt;
@@ -103,6 +107,7 @@ class Reader final : public VideoReader {
 
   [[nodiscard]] FrameChoice choice() const override { return choice_; }
   [[nodiscard]] double duration() const override { return seconds_; }
+  [[nodiscard]] int chosen() const override { return static_cast<int>(wanted_.size()); }
   [[nodiscard]] const Media* file() const override { return &file_; }
 
   [[nodiscard]] double film_seconds() const override {
@@ -124,6 +129,12 @@ class Reader final : public VideoReader {
   }
 
  private:
+  // Qwen's prompts round times to tenths, where a container's own rounding would often tip the balance.
+  [[nodiscard]] double label_of(double seconds) const {
+    const double exact = std::round(seconds * track_->rate()) / track_->rate();
+    return choice_.rule == FrameRule::qwen && std::abs(exact - seconds) < kRoundingSeconds ? exact : seconds;
+  }
+
   [[nodiscard]] double pixel_shape(AVFrame& frame) const {
     constexpr double kMostStretch = 8;  // any more is a mistake in the header
     const double shape = av_q2d(av_guess_sample_aspect_ratio(&track_->format(), &track_->stream(), &frame));

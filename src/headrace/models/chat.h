@@ -37,9 +37,11 @@ struct ChatOptions {
   bool stop_loops = true;
   std::optional<int> logprobs;  // give each token's log-probability, and this many of the likeliest in its place
 
-  bool think = true;  // whether a model that can reason before it answers may do so
-  bool tiles = true;  // whether a still is also shown in parts, at a higher resolution
-  bool reuse = true;  // whether earlier requests' prefixes and pictures may be used. It never changes a result
+  // Whether a model that can reason before it answers may do so. If absent, as its template has it.
+  std::optional<bool> think;
+  int max_pixels = 0;  // of a still or a frame, for a model that takes any size. 0: its own limits
+  bool tiles = true;   // whether a still is also shown in parts, at a higher resolution
+  bool reuse = true;   // whether earlier requests' prefixes and pictures may be used. It never changes a result
   bool serial_branches = false;  // each branch waits for the one before it, as a baseline for speed
 };
 

@@ -33,8 +33,10 @@ const Family& family_of(const Config& config) {
         "{} has no model_type. Use the model in Transformers' format, not one converted for another engine.",
         config.path().string());
   }
-  throw UsageError("this model's family is \"{}\", which is not supported. Supported families: {}.", *type,
-                   fmt::join(known, ", "));
+  throw UsageError(
+      "this model's family is \"{}\", which is not supported. Supported families: {}. If it is one of "
+      "these under another name, give --family.",
+      *type, fmt::join(known, ", "));
 }
 
 }  // namespace headrace

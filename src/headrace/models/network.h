@@ -71,6 +71,7 @@ struct Needs {
   int most_input_tokens = 0;
   int most_positions = 0;
   PageShape page;
+  size_t state_bytes = 0;  // of each sequence's recurrent state
   // A step reads all the decoder's weights. With this many rows in it, that is the smaller part of its time.
   int rows_per_step = 0;
 };

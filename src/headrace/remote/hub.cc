@@ -19,14 +19,14 @@ constexpr const char* kConfig = "config.json";
 constexpr const char* kGeneration = "generation_config.json";
 
 // The first file that the snapshot still needs, if any.
-std::optional<std::string> first_missing(const HubCache& cache, const std::string& commit) {
+std::optional<std::string> first_missing(const HubCache& cache, const std::string& commit, std::string_view family) {
   const fs::path folder = cache.snapshot(commit);
   const auto held = [&](const std::string& file) { return fs::exists(folder / file); };
   const auto settled = [&](const std::string& file) { return held(file) || cache.known_absent(commit, file); };
 
   if (!held(kConfig)) return kConfig;
   if (!settled(kGeneration)) return kGeneration;
-  const std::vector<TokenizerFiles> tokenizers = layout_of(folder / kConfig).tokenizers;
+  const std::vector<TokenizerFiles> tokenizers = layout_of(folder / kConfig, family).tokenizers;
   const auto whole = [&](const TokenizerFiles& files) {
     return std::ranges::all_of(files.required, held) && std::ranges::all_of(files.optional, settled);
   };
@@ -53,7 +53,7 @@ class SnapshotDownload {
   SnapshotDownload(const ModelName& name, const HubCache& cache) : name_(name), cache_(cache), hub_(name) {}
 
   // Small files come first, so that a model which cannot run is refused before its weights are fetched.
-  std::string run(const ConfigCheck& check_config) {
+  std::string run(const ConfigCheck& check_config, std::string_view family) {
     const fs::path folder = cache_.snapshot(hub_.commit());
     require(kConfig);
     check_config(folder / kConfig);
@@ -62,7 +62,7 @@ class SnapshotDownload {
               cache_.root().string());
 
     settle(kGeneration);
-    const ModelLayout layout = layout_of(folder / kConfig);
+    const ModelLayout layout = layout_of(folder / kConfig, family);
     for (const std::string& file : layout.extra) fetch(file);
     fetch_tokenizer(layout.tokenizers);
     fetch_weights();
@@ -120,17 +120,17 @@ class SnapshotDownload {
   HubClient hub_;
 };
 
-ModelFiles resolve_name(const ModelName& name, const ConfigCheck& check_config) {
+ModelFiles resolve_name(const ModelName& name, const ConfigCheck& check_config, std::string_view family) {
   const HubCache cache(name.repository);
   std::optional<std::string> commit = cache.commit_of(name.revision);
-  const std::optional<std::string> missing = commit ? first_missing(cache, *commit) : kConfig;
+  const std::optional<std::string> missing = commit ? first_missing(cache, *commit, family) : kConfig;
   if (!missing) {
     check_config(cache.snapshot(*commit) / kConfig);
   } else if (hub_is_offline()) {
     throw UsageError("HF_HUB_OFFLINE is set, and the cache in {} lacks {} of {}@{}.{} Unset it to download the model.",
                      cache.root().string(), *missing, name.repository, name.revision, model_name_hint(name.repository));
   } else {
-    commit = SnapshotDownload(name, cache).run(check_config);
+    commit = SnapshotDownload(name, cache).run(check_config, family);
   }
   const fs::path folder = cache.snapshot(*commit);
   return {.folder = folder, .name = name.repository, .revision = *commit, .licence = licence_in_folder(folder)};
@@ -152,10 +152,10 @@ ModelFiles resolve_folder(const fs::path& typed, const ConfigCheck& check_config
 
 }  // namespace
 
-ModelFiles resolve_model(std::string_view model, const ConfigCheck& check_config) {
+ModelFiles resolve_model(std::string_view model, const ConfigCheck& check_config, std::string_view family) {
   try {
     if (fs::exists(model)) return resolve_folder(model, check_config);
-    if (const std::optional<ModelName> name = parse_model_name(model)) return resolve_name(*name, check_config);
+    if (const std::optional<ModelName> name = parse_model_name(model)) return resolve_name(*name, check_config, family);
   } catch (const fs::filesystem_error& error) {
     throw UsageError("Cannot use {}: {}. Give --model a folder that you can read, or set HF_HOME to one you can write.",
                      error.path1().string(), error.code().message());

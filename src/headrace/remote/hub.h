@@ -23,6 +23,7 @@ using ConfigCheck = std::function<void(const std::filesystem::path& config)>;
 // Finds the files of `model`: a folder, a Hugging Face name, or name@revision. What is missing from Hugging Face's
 // cache is downloaded into it; a model that is already there is used without touching the network.
 // Throws UsageError if there is no such model to be had, and Error if a download fails and can be resumed.
-ModelFiles resolve_model(std::string_view model, const ConfigCheck& check_config);
+// A `family` tells which files are needed, in place of the config's model_type.
+ModelFiles resolve_model(std::string_view model, const ConfigCheck& check_config, std::string_view family = {});
 
 }  // namespace headrace

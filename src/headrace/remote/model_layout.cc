@@ -25,10 +25,9 @@ ModelLayout decoder_layout(bool sees) {
 
 }  // namespace
 
-ModelLayout layout_of(const fs::path& config) {
+ModelLayout layout_of(const fs::path& config, std::string_view type) {
   simdjson::dom::parser parser;
-  std::string_view type;
-  if (parser.load(config.string())["model_type"].get(type) != simdjson::SUCCESS) type = "";
+  if (type.empty() && parser.load(config.string())["model_type"].get(type) != simdjson::SUCCESS) type = "";
 
   const std::string whole = "tokenizer.json";
   const std::string settings = "tokenizer_config.json";
@@ -46,6 +45,8 @@ ModelLayout layout_of(const fs::path& config) {
                        {.required = {pieces, "special_tokens_map.json"}, .optional = {settings, added, "vocab.json"}}}};
   }
   if (type == "llama" || type == "qwen2" || type == "qwen3") return decoder_layout(false);
+  if (type == "qwen3_5_text") return decoder_layout(false);
+  if (type == "qwen3_5" || type == "qwen3_vl") return decoder_layout(true);
   if (type == "smolvlm") return decoder_layout(true);
   ModelLayout layout = {
       .tokenizers = {{.required = {whole}}, {.required = {"vocab.json", "merges.txt"}, .optional = {added, settings}}}};

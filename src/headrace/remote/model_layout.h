@@ -24,8 +24,8 @@ struct ModelLayout {
   std::vector<std::string> extra;
 };
 
-// By the model_type in that config.json.
-ModelLayout layout_of(const std::filesystem::path& config);
+// By `type`, or if that is empty by the model_type in that config.json.
+ModelLayout layout_of(const std::filesystem::path& config, std::string_view type = {});
 
 struct WeightFiles {
   const char* whole;

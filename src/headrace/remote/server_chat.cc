@@ -33,7 +33,7 @@ void add_options(const RequestOptions& options, ServerKind server, const JsonMem
     body.json("stop", stops + ']');
   }
   if (chat.ignore_end) body.add("ignore_eos", true);
-  if (!chat.think) body.json("chat_template_kwargs", R"({"enable_thinking":false})");
+  if (chat.think) body.json("chat_template_kwargs", fmt::format(R"({{"enable_thinking":{}}})", *chat.think));
   if (!chat.reuse && (llama || server == ServerKind::headrace)) body.add("cache_prompt", false);
 }
 

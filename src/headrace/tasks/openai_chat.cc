@@ -21,10 +21,10 @@ void with_each(ChatCall& call, const Action& action) {
 }  // namespace
 
 FrameChoice ChatCall::frames(const Abilities& abilities) const {
-  const FrameChoice usual = abilities.frames.value_or(FrameChoice());
-  return {.fps = fps.value_or(usual.fps),
-          .max_frames = max_frames.value_or(usual.max_frames),
-          .skip_similar = usual.skip_similar};
+  FrameChoice choice = abilities.frames.value_or(FrameChoice());
+  choice.fps = fps.value_or(choice.fps);
+  choice.max_frames = max_frames.value_or(choice.max_frames);
+  return choice;
 }
 
 void check_chat_call(const ChatCall& call, const Abilities& abilities) {

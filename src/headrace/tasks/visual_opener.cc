@@ -23,6 +23,7 @@ class StoppableFrames final : public VideoReader {
     return frames_->next();
   }
   [[nodiscard]] double duration() const override { return frames_->duration(); }
+  [[nodiscard]] int chosen() const override { return frames_->chosen(); }
   [[nodiscard]] const Media* file() const override { return frames_->file(); }
   [[nodiscard]] double film_seconds() const override { return frames_->film_seconds(); }
   [[nodiscard]] bool has_sound() const override { return frames_->has_sound(); }

@@ -74,12 +74,19 @@ class Recogniser {
                              .usual_system = take_usual_system(),
                              .trims = has(template_.code, "|trim"),
                              .drops_reasoning = has(template_.code, "split('</think>')")};
-    require_only({"<|im_start|>", "<|im_end|>", "<think>", "</think>", "<tool_response>", "</tool_response>"});
+    require_only({"<|im_start|>", "<|im_end|>", "<think>", "</think>", "<tool_response>", "</tool_response>",
+                  "<|vision_start|><|image_pad|><|vision_end|>", "<|vision_start|><|video_pad|><|vision_end|>"});
     require_text("<|im_end|>\n");
     const std::string opening = "<|im_start|>assistant\n";
-    if (opening_ == opening + "<think>\n") {
+    const std::string begun = "<think>\n";
+    const std::string empty = "<think>\n\n</think>\n\n";
+    const bool can_be_told = has(template_.code, "enable_thinking");
+    if (opening_ == opening + begun || (can_be_told && opening_ == opening + empty + begun)) {
       options.thinking = Thinking::always;
-    } else if (opening_ == opening + "<think>\n\n</think>\n\n" && has(template_.code, "enable_thinking")) {
+    } else if (can_be_told && opening_ == opening + begun + empty) {  // what it does untold is in the last branch
+      options.thinking = Thinking::always;
+      options.usually_thinks = false;
+    } else if (can_be_told && opening_ == opening + empty) {
       options.thinking = Thinking::optional;
     } else {
       require_opening(opening);

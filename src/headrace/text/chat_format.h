@@ -45,6 +45,9 @@ class ChatFormat {
   // reason before it answers is told not to.
   [[nodiscard]] virtual std::vector<PromptPiece> render(std::span<const Turn> turns, bool think) const = 0;
 
+  // What its template does when it is not told.
+  [[nodiscard]] virtual bool usually_thinks() const { return true; }
+
   // What the model writes between that opening and its first word: a space, or nothing.
   [[nodiscard]] virtual std::string_view gap() const = 0;
   // The mark with which the model ends its turn.

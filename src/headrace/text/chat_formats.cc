@@ -103,6 +103,7 @@ class ChatMl final : public ChatFormat {
     return prompt.take();
   }
 
+  [[nodiscard]] bool usually_thinks() const override { return options_.usually_thinks; }
   [[nodiscard]] std::string_view gap() const override { return ""; }
   [[nodiscard]] std::string_view end_mark() const override { return "<|im_end|>"; }
 

@@ -22,6 +22,7 @@ struct ChatMlOptions {
   bool trims = false;
   bool drops_reasoning = false;  // of the turns before the last question
   Thinking thinking = Thinking::never;
+  bool usually_thinks = true;
 };
 
 std::unique_ptr<ChatFormat> make_chatml(ChatMlOptions options);

@@ -63,13 +63,13 @@ Tag take_tag(std::string_view& source, std::string_view close) {
 
 void scan(std::string_view source, ChatTemplate& result) {
   struct Branch {
-    bool about_tools = false;
+    bool unused = false;
     bool opens_answer = false;
   };
   std::vector<Branch> branches(1);
   const auto add = [&](ChatTemplate::Text text) {
     text.opens_answer = branches.back().opens_answer;
-    if (!branches.back().about_tools) result.texts.push_back(std::move(text));
+    if (!branches.back().unused) result.texts.push_back(std::move(text));
   };
 
   while (!source.empty()) {
@@ -92,12 +92,12 @@ void scan(std::string_view source, ChatTemplate& result) {
     if (is("if") || is("elif") || is("else") || is("for")) {
       // A test of a message's role may rule out tools, as well as ask for them.
       const bool tools = has("tool") && !has("role=='user'") && !has("not(message.role");
-      branches.push_back({.about_tools = branches.back().about_tools || tools,
+      branches.push_back({.unused = branches.back().unused || tools || is("ifadd_vision_id"),
                           .opens_answer = branches.back().opens_answer || has("add_generation_prompt")});
     } else if (!has("raise_exception")) {
       for (ChatTemplate::Text& text : tag.texts) add(std::move(text));
     }
-    if (!branches.back().about_tools) result.code += tag.code + ';';
+    if (!branches.back().unused) result.code += tag.code + ';';
   }
 }
 

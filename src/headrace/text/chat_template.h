@@ -7,7 +7,8 @@
 
 namespace headrace {
 
-// What a checkpoint's Jinja template has in it. It is not run. Branches about tools are left out.
+// What a checkpoint's Jinja template has in it. It is not run. Branches about tools, and those that number
+// pictures on request, are left out.
 struct ChatTemplate {
   struct Text {
     std::string text;

@@ -133,4 +133,21 @@ Tensor CpuStep::attention_to_pages(const Tensor& queries, std::span<const Contex
   return out;
 }
 
+Tensor CpuStep::gated_delta(const Tensor& x, const Tensor& controls, std::span<const Run> runs,
+                            const DeltaLayer& layer) {
+  const DeltaShape& shape = layer.shape;
+  const Tensor out = make_tensor(arena_, x.rows, shape.value_heads * shape.value_size);
+  for_each_head(runs, shape.key_heads, [&](const Run& run, int first_row, int head) {
+    const size_t offset = layer.offset + sizeof(float) * shape.head_floats() * head;
+    routines_.gated_delta(
+        {.x = x.slice(first_row, run.rows),
+         .controls = controls.slice(first_row, run.rows),
+         .head = head,
+         .old_state = run.old_state == nullptr ? nullptr : reinterpret_cast<const float*>(run.old_state + offset),
+         .new_state = run.new_state == nullptr ? nullptr : reinterpret_cast<float*>(run.new_state + offset)},
+        layer, out.slice(first_row, run.rows), scratch());
+  });
+  return out;
+}
+
 }  // namespace headrace::cpu

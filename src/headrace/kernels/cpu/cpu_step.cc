@@ -78,6 +78,16 @@ void CpuStep::add_positions(const Table& table, std::span<const Run> runs, const
   }
 }
 
+void CpuStep::add_rows(const Table& table, std::span<const WeightedRow> rows, const Tensor& x) {
+  const size_t each = rows.size() / x.rows;
+  for (int r = 0; r < x.rows; ++r) {
+    for (const WeightedRow& part : rows.subspan(r * each, each)) {
+      std::transform(x.row(r), x.row(r) + x.cols, table.data + ptrdiff_t{part.row} * table.cols, x.row(r),
+                     [weight = part.weight](float sum, float value) { return sum + weight * value; });
+    }
+  }
+}
+
 void CpuStep::add(const Tensor& x, const Tensor& sum) {
   for (int r = 0; r < x.rows; ++r) std::transform(x.row(r), x.row(r) + x.cols, sum.row(r), sum.row(r), std::plus());
 }

@@ -26,6 +26,7 @@ class CpuStep final : public Step {
   Tensor gather_rows(const Tensor& x, std::span<const int> rows, int count) override;
   Tensor embed(const Linear& table, std::span<const int> tokens, float gain) override;
   void add_positions(const Table& table, std::span<const Run> runs, const Tensor& x) override;
+  void add_rows(const Table& table, std::span<const WeightedRow> rows, const Tensor& x) override;
   void add(const Tensor& x, const Tensor& sum) override;
   void multiply(const Tensor& x, const Tensor& product) override;
   void scale(float factor, const Tensor& x) override;
@@ -66,6 +67,8 @@ class CpuStep final : public Step {
   void store_in_pages(const Tensor& both, std::span<const Run> runs, const PageShape& shape, int layer) override;
   Tensor attention_to_pages(const Tensor& queries, std::span<const ContextRun> runs, const PageShape& shape, int layer,
                             const AttentionOptions& options) override;
+  Tensor gated_delta(const Tensor& x, const Tensor& controls, std::span<const Run> runs,
+                     const DeltaLayer& layer) override;
 
  private:
   // Rows have room for whole panels, so no kernel needs a masked store.

@@ -43,6 +43,7 @@ namespace {
 #include "headrace/kernels/cpu/simd/paged-inl.h"
 #include "headrace/kernels/cpu/simd/causal-inl.h"
 #include "headrace/kernels/cpu/simd/nearby-inl.h"
+#include "headrace/kernels/cpu/simd/delta-inl.h"
 #include "headrace/kernels/cpu/simd/logits-inl.h"
 #include "headrace/kernels/cpu/simd/sample-inl.h"
 // clang-format on
@@ -79,6 +80,7 @@ Routines routines() {
           .attend_nearby = attend_nearby,
           .read_through = read_through,
           .rotate_head = rotate_head,
+          .gated_delta = gated_delta,
           .summarise = summarise,
           .sample = sample};
 }

@@ -98,6 +98,15 @@ struct PageRoutines {
   void (*attend_causally)(const CausalQueries& queries, const PagedHead& head, const Tensor& out, Arena& scratch);
 };
 
+// One run's rows, for one head of keys. The states are that head's.
+struct DeltaRun {
+  Tensor x;
+  Tensor controls;
+  int head = 0;
+  const float* old_state = nullptr;
+  float* new_state = nullptr;
+};
+
 struct Routines {
   ProductRoutines fp32;
   ProductRoutines int8;
@@ -112,6 +121,7 @@ struct Routines {
   // As fast as memory can be read. The result only keeps the reads from being left out.
   Word (*read_through)(std::span<const Word> words);
   void (*rotate_head)(float* head, int size, const float* cosines);
+  void (*gated_delta)(const DeltaRun& run, const DeltaLayer& layer, const Tensor& out, Arena& scratch);
   // `logits` are those of the tokens from `first_token` on. They overlap the query's range.
   void (*summarise)(std::span<const float> logits, int first_token, const LogitQuery& query, LogitSummary& summary,
                     Arena& scratch);

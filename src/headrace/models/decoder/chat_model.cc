@@ -93,6 +93,10 @@ class ChatModel final : public Model {
   void check(const RequestOptions& options) const override {
     const ChatOptions& chat = options.chat;
     if (std::ranges::any_of(chat.stop, &std::string::empty)) throw UsageError("--stop cannot be empty.");
+    const Vision* vision = network_->senses().vision.get();
+    if (chat.max_pixels > 0 && vision != nullptr && !vision->heeds_max_pixels()) {
+      throw UsageError("--max-pixels is for Qwen's models. This one gives every picture a size of its own choosing.");
+    }
     if (chat.logprobs.value_or(0) > kMostTopLogprobs) {
       throw UsageError("at most {} log-probabilities can be given for a token.", kMostTopLogprobs);
     }

@@ -32,13 +32,14 @@ Prompt Conversation::take(PromptWriter& writer) const {
   return prompt;
 }
 
-void Conversation::show(const MessagePart& media, bool tiles, PromptWriter& writer, Start& start) const {
+void Conversation::show(const MessagePart& media, Detail detail, PromptWriter& writer, Start& start) const {
   if (const auto* video = std::get_if<std::shared_ptr<Frames>>(&media)) {
-    vision_->show(**video, writer);
+    vision_->show(**video, detail, writer);
     start.remedy = "Lower --max-frames or --fps";
   } else {
-    vision_->show(*std::get<std::shared_ptr<const Picture>>(media), tiles, writer);
-    if (tiles) start.remedy = "Give --no-tiles, or fewer images";
+    vision_->show(*std::get<std::shared_ptr<const Picture>>(media), detail, writer);
+    if (detail.tiles) start.remedy = "Give --no-tiles, or fewer images";
+    if (vision_->heeds_max_pixels()) start.remedy = "Lower --max-pixels, or give fewer images";
   }
 }
 
@@ -62,12 +63,14 @@ void Conversation::write_messages(const Request& request, PromptWriter& writer, 
   const bool scoring = !request.branches.empty();
   if (scoring) turns.back().pieces.push_back({.kind = Kind::cut});
 
-  const std::vector<PromptPiece> pieces = format_->render(turns, request.options.chat.think && !scoring);
+  const ChatOptions& chat = request.options.chat;
+  const bool think = chat.think.value_or(format_->usually_thinks()) && !scoring;
+  const std::vector<PromptPiece> pieces = format_->render(turns, think);
   const auto cut = std::ranges::find(pieces, Kind::cut, &PromptPiece::kind);
   auto next = media.begin();
   for (const PromptPiece& piece : std::span(pieces.begin(), cut)) {
     if (piece.kind == Kind::image || piece.kind == Kind::video) {
-      show(**next++, request.options.chat.tiles, writer, start);
+      show(**next++, {chat.tiles, chat.max_pixels}, writer, start);
     } else {
       write(piece, writer);
     }

@@ -36,7 +36,7 @@ class Conversation {
 
  private:
   void write_messages(const Request& request, PromptWriter& writer, Start& start) const;
-  void show(const MessagePart& media, bool tiles, PromptWriter& writer, Start& start) const;
+  void show(const MessagePart& media, Detail detail, PromptWriter& writer, Start& start) const;
   Prompt take(PromptWriter& writer) const;
 
   std::unique_ptr<Tokenizer> tokenizer_;

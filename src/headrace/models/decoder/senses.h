@@ -11,15 +11,22 @@
 
 namespace headrace::decoder {
 
+// See ChatOptions.
+struct Detail {
+  bool tiles = true;
+  int max_pixels = 0;
+};
+
 class Vision {
  public:
   virtual ~Vision() = default;
 
   [[nodiscard]] virtual FrameChoice usual_frames() const = 0;
 
-  // Unless `tiles`, a still is shown only as a whole, which is quicker and loses detail.
-  virtual void show(const Picture& still, bool tiles, PromptWriter& prompt) const = 0;
-  virtual void show(Frames& video, PromptWriter& prompt) const = 0;
+  [[nodiscard]] virtual bool heeds_max_pixels() const { return false; }
+
+  virtual void show(const Picture& still, Detail detail, PromptWriter& prompt) const = 0;
+  virtual void show(Frames& video, Detail detail, PromptWriter& prompt) const = 0;
 
   // The decoder's input rows for pictures that show() added. Beside them, what is added to those rows after each of the
   // decoder's first deep_layers().

@@ -63,16 +63,16 @@ class SmolVlm final : public Vision {
 
   [[nodiscard]] FrameChoice usual_frames() const override { return settings_.frames; }
 
-  void show(const Picture& still, bool tiles, PromptWriter& prompt) const override {
+  void show(const Picture& still, Detail detail, PromptWriter& prompt) const override {
     Picture picture = fitted(still, settings_.still_edge);
-    if (tiles && settings_.tiles) {
+    if (detail.tiles && settings_.tiles) {
       picture = in_whole_tiles(picture, settings_.side);
       if (std::max(picture.width, picture.height) > settings_.side) add_tiles(picture, prompt);
     }
     add_whole(squared(picture), prompt);
   }
 
-  void show(Frames& video, PromptWriter& prompt) const override {
+  void show(Frames& video, Detail /*detail*/, PromptWriter& prompt) const override {
     // The prompt starts with the count, which is known only at the end.
     std::vector<Frame> frames;
     while (const std::optional<Frame> frame = video.next()) {
