@@ -64,7 +64,7 @@ class LocalEngine final : public Engine {
   [[nodiscard]] Abilities abilities() const override { return model_->abilities(); }
 
   void check(const RequestOptions& options) const override {
-    if (const Abilities able = abilities(); options.kind != able.kind) {
+    if (const Abilities able = abilities(); !able.takes(options.kind)) {
       throw UsageError("this model is for {}, not {}. Use it with headrace {}.", name_of(able.kind),
                        name_of(options.kind), commands_for(able));
     }

@@ -64,7 +64,7 @@ void Search::ask(int hypothesis, int row, std::vector<LogitQuery>& queries) {
   for (LogitQuery query : std::span(ranges.queries).first(ranges.count)) {
     if (no_repeats) query.banned = live_[hypothesis].banned;
     query.row = row;
-    query.candidates = candidates();
+    query.candidates = std::max(query.candidates, candidates());
     query.temperature = pass_->temperature;
     query.seed = mix(pass_->seed, length_);
     query.nudges = live_[hypothesis].nudges;
@@ -82,7 +82,8 @@ void Search::ask(int hypothesis, int row, std::vector<LogitQuery>& queries) {
 void Search::rank_extensions(std::span<const LogitSummary> answers) {
   extensions_.clear();
   for (int parent = 0; parent < std::ssize(live_); ++parent) {
-    const LogitSummary next = pass_->rules->combine(answers.first(asked_[parent]), candidates());
+    LogitSummary next = pass_->rules->combine(answers.first(asked_[parent]), candidates());
+    pass_->rules->rerank(live_[parent].tokens, next, candidates());
     answers = answers.subspan(asked_[parent]);
     for (const Candidate& candidate : next.candidates()) {
       extensions_.push_back({parent, candidate.token, live_[parent].logprob + (candidate.logit - next.log_sum)});

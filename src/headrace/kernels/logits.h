@@ -10,7 +10,7 @@
 namespace headrace {
 
 inline constexpr float kImpossible = -std::numeric_limits<float>::infinity();
-inline constexpr int kMostCandidates = 32;
+inline constexpr int kMostCandidates = 50;
 
 // Changes a token's logit before all else: divides it by `penalty`, or multiplies it if it is negative, and adds
 // `bias`.

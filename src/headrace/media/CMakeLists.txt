@@ -12,3 +12,7 @@ add_executable(check_flac ${PROJECT_SOURCE_DIR}/tests/tools/check_flac.cc)
 set_target_properties(check_flac PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_include_directories(check_flac PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(check_flac PRIVATE headrace_media PkgConfig::FFmpeg)
+
+add_executable(stages ${PROJECT_SOURCE_DIR}/tests/tools/stages.cc)
+set_target_properties(stages PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(stages PRIVATE headrace_engine headrace_media)

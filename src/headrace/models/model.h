@@ -34,6 +34,7 @@ class Model {
 struct Family {
   std::string_view model_type;  // as in config.json
   std::unique_ptr<Model> (*load)(const Checkpoint&, const Device&, const Precisions&);
+  bool proven = false;  // whether we have run any of its real checkpoints
 };
 
 // Throws UsageError if we do not implement the config's model type.

@@ -84,6 +84,11 @@ struct Abilities {
   int context_tokens = 0;
   bool has_chat_format = false;       // without one it takes no messages, only a text to continue
   std::optional<FrameChoice> frames;  // if it can see: its usual choice
+  bool transcribes = false;           // beside its chats
+
+  [[nodiscard]] bool takes(RequestKind asked) const {
+    return asked == kind || (asked == RequestKind::speech && transcribes);
+  }
 };
 
 // The request's text has more tokens than the model takes. Parts of it may fit.

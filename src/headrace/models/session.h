@@ -27,7 +27,7 @@ namespace headrace {
 class Rules {
  public:
   struct Ranges {
-    std::array<LogitQuery, 2> queries;  // only the range and the bans are set, and the bans are alike
+    std::array<LogitQuery, 2> queries;  // the bans of the two are alike. The search may ask for more candidates
     int count = 0;
   };
 
@@ -36,6 +36,8 @@ class Rules {
   [[nodiscard]] virtual Ranges allowed(std::span<const int> generated) const = 0;
   // Makes the next token's distribution from the summaries of the allowed ranges.
   [[nodiscard]] virtual LogitSummary combine(std::span<const LogitSummary> ranges, int candidates) const = 0;
+  // May favour some candidates of that distribution. It leaves no more than `candidates` of them.
+  virtual void rerank(std::span<const int> /*generated*/, LogitSummary& /*next*/, int /*candidates*/) const {}
   [[nodiscard]] virtual bool is_end(int token) const = 0;
   [[nodiscard]] virtual bool is_looping(std::span<const int> generated) const = 0;
 };

@@ -39,7 +39,7 @@ std::vector<Route> model_routes(const Service& service) {
   const auto retrieve = [&service, started](Call& call) {
     const std::string name = call.request.path().substr(kOneModel.size());
     for (const ServedModel& model : service.models) {
-      const bool aliased = name == kSpeechAlias && model.abilities().kind == RequestKind::speech;
+      const bool aliased = name == kSpeechAlias && model.abilities().takes(RequestKind::speech);
       if (aliased || model.name() == name) return describe(model, started).response();
     }
     throw HttpError(404, "No model {} is loaded. /v1/models lists those that are.", name);

@@ -9,7 +9,7 @@ std::vector<ServedModel*> find_models(const Service& service, RequestKind kind,
   std::vector<ServedModel*> found;
   std::vector<std::string_view> names;
   for (ServedModel& model : service.models) {
-    if (model.abilities().kind != kind) continue;
+    if (!model.abilities().takes(kind)) continue;
     names.push_back(model.name());
     if (!name || model.name() == *name) found.push_back(&model);
   }
