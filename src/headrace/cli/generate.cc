@@ -21,6 +21,7 @@ struct Options {
   VisualOptions visual;
   TextOptions input;
   std::vector<std::string> image_columns;
+  std::vector<std::string> audio_columns;
   MediaAccess access = {.any_local = true};
   bool raw = false;
   bool no_reuse = false;
@@ -37,6 +38,8 @@ FlagGroup input_flags(Options& options) {
   return table_flags(options.input,
                      {{"image-column", "NAME", "A column of images or videos, or of their paths. Repeat it for more",
                        add_name(options.image_columns), 0, true},
+                      {"audio-column", "NAME", "The same for recordings, with a model that hears",
+                       add_name(options.audio_columns), 0, true},
                       {"no-reuse", "", "Run every row, even if an equal one is done", set_switch(options.no_reuse)}});
 }
 
@@ -63,8 +66,8 @@ std::vector<FlagGroup> shared_flags(JobOptions& job) {
 
 // A prompt that needs nothing of a table is the only row.
 std::vector<std::string> choose_inputs(Options& options, const std::vector<std::string>& operands) {
-  PromptOptions& prompt =
-      options.input.prompt.emplace(PromptOptions{.media_columns = options.image_columns, .raw = options.raw});
+  const auto& media = options.audio_columns.empty() ? options.image_columns : options.audio_columns;
+  PromptOptions& prompt = options.input.prompt.emplace(PromptOptions{.media_columns = media, .raw = options.raw});
   if (options.chat.prompt) prompt.text.emplace(*options.chat.prompt);
   if (prompt.text && prompt.text->names().empty() && prompt.media_columns.empty()) {
     if (!operands.empty()) {
@@ -92,6 +95,7 @@ std::map<std::string, std::string> generation_settings(const Options& options) {
       {"task", "generate"},
       {"raw", options.raw ? "true" : ""},
       {"image_columns", ascii_lower(fmt::to_string(fmt::join(options.image_columns, ", ")))},
+      {"audio_columns", ascii_lower(fmt::to_string(fmt::join(options.audio_columns, ", ")))},
       {"equal_rows", by_place ? "kept apart" : "merged"}};
   settings.merge(chat_settings(options.chat));
   settings.merge(visual_settings(options.visual));
@@ -121,6 +125,10 @@ int run(Options options, const std::vector<std::string>& operands, const JobRunn
   if (options.raw && (has_images || options.chat.system)) {
     throw UsageError("--raw has no chat format, so it cannot go with {}.", has_images ? "--image-column" : "--system");
   }
+  const bool listens = !options.audio_columns.empty();
+  if (listens && (has_images || options.raw)) {
+    throw UsageError("--audio-column cannot go with --raw or --image-column. A batch file's messages can mix media.");
+  }
   const std::vector<std::string> inputs = choose_inputs(options, operands);
   options.input.ids = choose_ids(job, options.no_reuse);
   options.input.folder = job.output.folder;
@@ -130,6 +138,7 @@ int run(Options options, const std::vector<std::string>& operands, const JobRunn
   GenerateOptions generate{.request = chat_request(options.chat, job, options.visual),
                            .system = options.chat.system,
                            .raw = options.raw,
+                           .listens = listens,
                            .access = options.access};
   generate.access.fetch_urls |= !options.access.hosts.empty();
   if (generate.access.fetch_urls && job.server.used()) {
@@ -138,11 +147,13 @@ int run(Options options, const std::vector<std::string>& operands, const JobRunn
   }
   if (streamed) generate.stream = show_text;
   const bool needs_sight = has_images || options.visual.fps || options.visual.max_frames ||
-                           options.visual.max_pixels > 0 || options.visual.skip_similar > 0 || options.visual.no_tiles;
+                           options.visual.max_pixels > 0 || options.visual.skip_similar > 0 ||
+                           options.visual.no_tiles || options.visual.no_sound;
   const auto make_task = [&](Backend& backend, Workers& workers, int batch) {
+    if (listens) require_hearing("--audio-column", backend.abilities());
     if (needs_sight) generate.frames = frames_for(options.visual, backend.abilities());
     const int threads = job.threads > 0 ? job.threads : usable_cores();
-    generate.most_media_rows = has_images ? batch : std::max(most_visual_rows(threads), job.batch);
+    generate.most_media_rows = has_images || listens ? batch : std::max(most_visual_rows(threads), job.batch);
     return make_generate_task(backend, workers, generate);
   };
   const auto open = [&](const std::vector<std::string>& tables, const SourceOptions& source) {

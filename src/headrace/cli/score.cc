@@ -25,6 +25,7 @@ struct Options {
   std::string calibration;
   bool separate = false;
   bool serial = false;
+  bool audio = false;
   VisualOptions visual;
   TextOptions table;
 };
@@ -63,6 +64,9 @@ void check_call(const Options& options, const std::vector<std::string>& inputs) 
     throw UsageError(
         "score generates nothing, so it takes no --beam, --max-new-tokens or --temperature. For temperatures on its "
         "probabilities, see --calibration.");
+  }
+  if (options.audio && (!options.request.empty() || reads_text(options.table, inputs))) {
+    throw UsageError("--audio is for an INPUT of recordings. In a request, list them under state.audio.");
   }
   const bool has_rows = !inputs.empty() || options.table.text;
   if (!options.request.empty()) {
@@ -123,7 +127,9 @@ std::map<std::string, std::string> score_settings(const Options& options, const 
                    {"method", std::string(name_of(score.method))},
                    {"questions", spell_json(names)},
                    {"calibration", temperatures.empty() ? "" : spell_json(temperatures)},
-                   {"input", sees ? "videos and images" : "text"},
+                   {"input", options.audio ? "recordings"
+                             : sees        ? "videos and images"
+                                           : "text"},
                    {"column", ascii_lower(options.table.column)},
                    {"media_column", options.job.source.media_column}});
   return settings;
@@ -141,16 +147,22 @@ void add_score_summary(Summary& summary) {
 int run(Options options, const std::vector<std::string>& inputs, const JobRunner& runner) {
   check_call(options, inputs);
   ScoreOptions score{.method = options.method.value_or(kDefaultScoreMethod),
+                     .listens = options.audio,
                      .chat = {.reuse = !options.separate, .serial_branches = options.serial},
                      .separately = options.separate};
   set_detail(options.visual, score.chat);
   JobPlan plan{.inputs = inputs, .add_to_summary = add_score_summary};
   bool sees = !reads_text(options.table, inputs);
+  bool hears = options.audio;
+  bool needs_sight = sees && !hears;
+  if (hears) options.job.source.kind = MediaKind::speech;
   if (options.request.empty()) {
     score.questions = read_questions(options.questions);
   } else {
     ScoreRequest request = read_request(options.request);
     sees = !request.media.empty();
+    hears = std::ranges::any_of(request.media, &NamedMedia::sound);
+    needs_sight = !std::ranges::all_of(request.media, &NamedMedia::sound);
     score.questions = request.questions;
     score.state = local_state(request, options.request);
     plan.open = [&](const auto&, const auto&) { return std::make_unique<RequestCorpus>(options.request); };
@@ -167,7 +179,8 @@ int run(Options options, const std::vector<std::string>& inputs, const JobRunner
   plan.default_model = [sees] { return sees ? kDefaultVisionModel : kDefaultChatModel; };
   if (sees) plan.most_rows = most_visual_rows;
   plan.make_task = [&](Backend& backend, Workers& workers, int /*batch*/) {
-    if (sees) score.frames = frames_for(options.visual, backend.abilities());
+    if (hears) require_hearing(options.audio ? "--audio" : "state.audio", backend.abilities());
+    if (sees) score.frames = needs_sight ? frames_for(options.visual, backend.abilities()) : FrameChoice{0, 0};
     return make_score_task(backend, workers, score);
   };
   plan.print_record = [&](std::string_view /*id*/, const Record& record) {
@@ -206,6 +219,8 @@ Command score_command(const JobRunner& runner) {
   FlagGroup visual = visual_flags(options->visual);
   visual.flags.push_back({"media-column", "NAME", "The column or key that holds the video or image",
                           set_name(options->job.source.media_column)});
+  visual.flags.push_back({"audio", "", "The INPUT holds recordings, as for transcribe, for a model that hears",
+                          set_switch(options->audio)});
   const FlagGroup table = table_flags(
       options->table, {{"column", "NAME", "The column or key of text to ask about", set_name(options->table.column)},
                        {"text", "TEXT", "Ask about this, in place of any INPUT", set_text(options->table.text)}});
@@ -223,7 +238,7 @@ Command score_command(const JobRunner& runner) {
     std::erase_if(group.flags, [](const Flag& flag) { return flag.name == "vocabulary"; });
   groups.insert(groups.begin(), {question_flags(*options), visual, table});
   return {.name = "score",
-          .summary = "Answer typed questions about videos, images or texts, with probabilities",
+          .summary = "Answer typed questions about videos, images, recordings or texts, with probabilities",
           .operands = "[INPUT...]",
           .min_operands = 0,
           .max_operands = SIZE_MAX,

@@ -22,6 +22,8 @@ FlagGroup visual_flags(VisualOptions& options) {
                set_number(options.skip_similar, 0.0, 1.0)},
               {"no-tiles", "", "Show a still only as a whole, which is quicker and loses detail",
                set_switch(options.no_tiles)},
+              {"no-sound", "", "Leave out a video's sound track, which a model that hears is otherwise given",
+               set_switch(options.no_sound)},
           }};
 }
 
@@ -35,7 +37,8 @@ std::map<std::string, std::string> visual_settings(const VisualOptions& options)
           {"max_frames", options.max_frames ? fmt::to_string(*options.max_frames) : ""},
           {"max_pixels", options.max_pixels > 0 ? fmt::to_string(options.max_pixels) : ""},
           {"skip_similar", options.skip_similar > 0 ? fmt::to_string(options.skip_similar) : ""},
-          {"no_tiles", options.no_tiles ? "true" : ""}};
+          {"no_tiles", options.no_tiles ? "true" : ""},
+          {"no_sound", options.no_sound ? "true" : ""}};
 }
 
 FrameChoice frames_for(const VisualOptions& options, const Abilities& abilities) {
@@ -46,11 +49,22 @@ FrameChoice frames_for(const VisualOptions& options, const Abilities& abilities)
   if (abilities.remote && options.max_pixels > 0) {
     throw UsageError("--max-pixels is for the built-in engine. Set a server's limit on it, or with --extra-body.");
   }
+  if (abilities.remote && options.no_sound) {
+    throw UsageError("a server reads a video's sound itself, so --no-sound is to be given to it.");
+  }
   FrameChoice choice = *abilities.frames;
   choice.fps = options.fps.value_or(choice.fps);
   choice.max_frames = options.max_frames.value_or(choice.max_frames);
   choice.skip_similar = options.skip_similar;
+  choice.sound &= !options.no_sound;
+  choice.muted = options.no_sound;
   return choice;
+}
+
+void require_hearing(std::string_view needs, const Abilities& abilities) {
+  if (abilities.hears) return;
+  throw UsageError("this model takes no audio. For {}, choose one that does, such as --model google/gemma-4-E2B-it.",
+                   needs);
 }
 
 }  // namespace headrace

@@ -16,6 +16,7 @@ struct VisualOptions {
   int max_pixels = 0;
   double skip_similar = 0;
   bool no_tiles = false;
+  bool no_sound = false;
 };
 
 FlagGroup visual_flags(VisualOptions& options);
@@ -27,6 +28,9 @@ std::map<std::string, std::string> visual_settings(const VisualOptions& options)
 
 // Throws UsageError if the model cannot see.
 FrameChoice frames_for(const VisualOptions& options, const Abilities& abilities);
+
+// Throws UsageError, with what `needs` it, if the model cannot hear.
+void require_hearing(std::string_view needs, const Abilities& abilities);
 
 // For JobPlan::most_rows. A prepared frame takes 0.8 MB and keeps a core busy for about a second, so more would only
 // hold memory.

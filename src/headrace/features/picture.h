@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "headrace/base/media.h"
+#include "headrace/features/sound.h"
 
 namespace headrace {
 
@@ -34,6 +35,8 @@ struct FrameChoice {
   int max_frames = 64;
   // A frame is left out if no part of it differs from the last one shown by more than this share of full brightness.
   double skip_similar = 0;
+  bool sound = false;  // whether the sound track goes with the frames
+  bool muted = false;  // if not, whether that is the user's wish
   int min_frames = 1;  // unless `max_frames` or the video has fewer
   FrameRule rule = FrameRule::smolvlm;
 };
@@ -51,6 +54,8 @@ class Frames {
   [[nodiscard]] virtual int chosen() const { return 1; }
   // Null unless they come from a file. A server that decodes video itself is sent this, and no frame is read.
   [[nodiscard]] virtual const Media* file() const { return nullptr; }
+  // Of the same stretch. Null if it has none, or none was asked for.
+  [[nodiscard]] virtual const Sound* sound() const { return nullptr; }
 };
 
 }  // namespace headrace

@@ -111,8 +111,8 @@ class Reader final : public AudioReader {
     if (seconds_read_ > 0 || seconds_left_ == 0) return;
     if (damaged()) throw RowError("nothing of {} can be decoded: it is cut or damaged, or not audio", bytes_.name());
     if (offset_ > 0) {
-      throw RowError("{} ends at {:.3f} s, before the offset of {} s. Offsets are in seconds", bytes_.name(),
-                     offset_ - seconds_to_skip_, offset_);
+      throw EndsEarlier("{} ends at {:.3f} s, before the offset of {} s. Offsets are in seconds", bytes_.name(),
+                        offset_ - seconds_to_skip_, offset_);
     }
   }
 

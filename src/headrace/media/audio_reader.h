@@ -4,9 +4,16 @@
 #include <memory>
 #include <span>
 
+#include "headrace/base/error.h"
 #include "headrace/base/media.h"
 
 namespace headrace {
+
+// The recording ends before the stretch that was asked for.
+class EndsEarlier : public RowError {
+ public:
+  using RowError::RowError;
+};
 
 // Streams a recording as mono samples in [-1, 1] at one rate, in memory that does not grow with its length.
 class AudioReader {

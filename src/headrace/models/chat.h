@@ -14,8 +14,9 @@
 
 namespace headrace {
 
-// Text, a still or a video. A video is read before submit() returns.
-using MessagePart = std::variant<std::string, std::shared_ptr<const Picture>, std::shared_ptr<Frames>>;
+// Text, a still, a video or a recording. A video is read before submit() returns.
+using MessagePart =
+    std::variant<std::string, std::shared_ptr<const Picture>, std::shared_ptr<Frames>, std::shared_ptr<const Sound>>;
 
 struct Message {
   Role role = Role::user;

@@ -85,11 +85,18 @@ struct Abilities {
   bool has_chat_format = false;       // without one it takes no messages, only a text to continue
   std::optional<FrameChoice> frames;  // if it can see: its usual choice
   bool transcribes = false;           // beside its chats
+  bool hears = false;                 // whether messages may hold sound
 
   [[nodiscard]] bool takes(RequestKind asked) const {
     return asked == kind || (asked == RequestKind::speech && transcribes);
   }
 };
+
+// For the refusal of some media: words that follow the model's name.
+inline std::string_view limit_of(const Abilities& able) {
+  if (able.frames) return "takes no audio";
+  return able.hears ? "takes no images or videos" : "reads only text";
+}
 
 // The request's text has more tokens than the model takes. Parts of it may fit.
 class TextTooLong : public RowError {

@@ -2,10 +2,13 @@
 
 #include <openssl/evp.h>
 
+#include <algorithm>
+#include <cstring>
 #include <limits>
 
 #include "headrace/media/byte_stream.h"
 #include "headrace/media/encode.h"
+#include "headrace/models/request.h"
 #include "headrace/remote/http.h"
 
 namespace headrace {
@@ -37,6 +40,27 @@ Picture trial_picture(int step) {
 }
 
 }  // namespace
+
+std::string wav_of(std::span<const float> samples) {
+  const auto bytes = static_cast<uint32_t>(2 * samples.size());
+  std::string wav = "RIFF";
+  const auto put = [&](auto... numbers) { (wav.append(reinterpret_cast<const char*>(&numbers), sizeof numbers), ...); };
+  put(bytes + 36);
+  wav += "WAVEfmt ";
+  put(uint32_t{16}, uint16_t{1}, uint16_t{1}, uint32_t{kSampleRate}, uint32_t{2 * kSampleRate}, uint16_t{2},
+      uint16_t{16});
+  wav += "data";
+  put(bytes);
+  wav.resize(wav.size() + bytes);
+  for (char* at = wav.data() + wav.size() - bytes; const float sample : samples) {
+    // Rounded by cutting off a positive number, which compilers turn into vector code.
+    const float raised = std::min(65535.0F, std::max(0.0F, sample * 32768 + 32768.5F));
+    const auto level = static_cast<int16_t>(static_cast<int>(raised) - 32768);
+    std::memcpy(at, &level, sizeof level);
+    at += sizeof level;
+  }
+  return wav;
+}
 
 MediaFile look_at(const Media& media) {
   ByteStream bytes(media);
@@ -84,6 +108,12 @@ void add_image_part(std::string& parts, std::string_view url, bool tiles) {
   parts += tiles ? R"("}})" : R"(","detail":"low"}})";
 }
 
+void add_sound_part(std::string& parts, const Sound& sound) {
+  const std::string url = data_url("", wav_of(sound.samples));
+  next_part(parts).append(R"({"type":"input_audio","input_audio":{"format":"wav","data":")");
+  parts.append(url, url.find(',') + 1).append(R"("}})");
+}
+
 std::optional<JsonMember> add_video_part(std::string& parts, std::string_view url, ServerKind server,
                                          const FrameChoice& choice) {
   const bool ours = server == ServerKind::headrace;
@@ -107,6 +137,7 @@ void add_frame_parts(std::string& parts, Frames& video, bool tiles) {
     add_text_part(parts, fmt::format("At {:.2f} seconds:", frame->seconds));
     add_image_part(parts, data_url("image/jpeg", jpeg_of(frame->picture, kLongestFrameEdge)), tiles);
   }
+  if (video.sound() != nullptr) add_sound_part(parts, *video.sound());
 }
 
 std::string jpeg_url(const Picture& still) { return data_url("image/jpeg", jpeg_of(still, kLongestJpegEdge)); }

@@ -68,6 +68,7 @@ MediaSender::Whole MediaSender::video_url(VideoReader* video, const std::stop_to
 
 void MediaSender::add(std::string& parts, const MessagePart& media, const Request& request, SentMedia& sent) {
   if (const auto* text = std::get_if<std::string>(&media)) return add_text_part(parts, *text);
+  if (const auto* sound = std::get_if<std::shared_ptr<const Sound>>(&media)) return add_sound_part(parts, **sound);
   const bool tiles = request.options.chat.tiles;
   if (const auto* still = std::get_if<std::shared_ptr<const Picture>>(&media)) {
     return add_image_part(parts, still_url(**still, request.stop, sent), tiles);
@@ -91,6 +92,8 @@ void MediaSender::add(std::string& parts, const MessagePart& media, const Reques
 std::string MediaSender::whole_url(const MessagePart& media, const Request& request, SentMedia& sent) {
   const auto* still = std::get_if<std::shared_ptr<const Picture>>(&media);
   if (still != nullptr) return still_url(**still, request.stop, sent);
+  const auto* sound = std::get_if<std::shared_ptr<const Sound>>(&media);
+  if (sound != nullptr) return data_url("audio/wav", wav_of((*sound)->samples));
   Whole whole =
       video_url(dynamic_cast<VideoReader*>(std::get<std::shared_ptr<Frames>>(media).get()), request.stop, sent);
   if (!whole.why_not.empty()) throw RowError("a video that is {} cannot be sent to /v1/decide", whole.why_not);

@@ -103,7 +103,11 @@ std::vector<ListedModel> read_models(const std::string& json) {
       for (const RequestKind kind : {RequestKind::speech, RequestKind::translation, RequestKind::chat}) {
         if (text_of(item["kind"]) == name_of(kind)) model.kind = kind;
       }
-      model.blind = items_of(item["input_modalities"]).size() < 2;
+      model.blind = true;
+      for (const auto& modality : items_of(item["input_modalities"])) {
+        model.blind &= text_of(modality) != "image";
+        model.hears |= text_of(modality) == "audio";
+      }
       model.by_sentence = text_of(item["reads"]) != "whole texts";
     }
     if (!model.name.empty()) models.push_back(std::move(model));

@@ -17,6 +17,7 @@ struct ListedModel {
   // Only our own server tells these.
   std::optional<RequestKind> kind;
   bool blind = false;
+  bool hears = false;
   bool by_sentence = true;
 };
 

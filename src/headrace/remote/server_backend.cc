@@ -15,6 +15,7 @@ namespace headrace {
 namespace {
 
 bool suits(const ListedModel& model, RequestKind kind) {
+  if (kind == RequestKind::speech && model.hears) return true;
   return !model.kind || model.kind == kind || (kind == RequestKind::translation && model.kind == RequestKind::chat);
 }
 
@@ -115,7 +116,9 @@ Abilities ServerBackend::abilities() const {
           .remote = true,
           .by_sentence = listed.by_sentence,
           .has_chat_format = true,
-          .frames = listed.blind ? std::nullopt : std::optional(FrameChoice{.fps = 0, .max_frames = 0})};
+          .frames = listed.blind ? std::nullopt
+                                 : std::optional(FrameChoice{.fps = 0, .max_frames = 0, .sound = listed.hears}),
+          .hears = listed.hears || !listed.kind};
 }
 
 void ServerBackend::check(const RequestOptions& options) const {

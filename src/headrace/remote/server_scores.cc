@@ -105,17 +105,20 @@ Future<Reply> post_decision(const ServerLink& link, MediaSender& media, const Re
   JsonWriter state;
   std::string images;
   std::string videos;
+  std::string sounds;
   SentMedia sent;
   for (const MessagePart& part : request.messages.at(0).parts) {
     if (const auto* text = std::get_if<std::string>(&part)) {
       state.text("text", *text);
       continue;
     }
-    std::string& urls = std::holds_alternative<std::shared_ptr<Frames>>(part) ? videos : images;
+    std::string& seen = std::holds_alternative<std::shared_ptr<Frames>>(part) ? videos : images;
+    std::string& urls = std::holds_alternative<std::shared_ptr<const Sound>>(part) ? sounds : seen;
     urls.append(urls.empty() ? "\"" : ",\"").append(media.whole_url(part, request, sent)).append("\"");
   }
   state.key("images").append("[").append(images).append("]");
   state.key("videos").append("[").append(videos).append("]");
+  state.key("audio").append("[").append(sounds).append("]");
   JsonWriter body = link.body();
   body.key("questions") += questions;
   body.text("method", method);

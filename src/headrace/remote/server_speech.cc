@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "headrace/base/ascii.h"
 #include "headrace/base/log.h"
+#include "headrace/remote/media_parts.h"
 #include "headrace/remote/server_answers.h"
 #include "headrace/text/languages.h"
 
@@ -13,27 +13,6 @@ namespace headrace {
 namespace {
 
 // In 16 bits, which every server reads, and which a 16-bit recording passes through unchanged.
-std::string wav_of(std::span<const float> samples) {
-  const auto bytes = static_cast<uint32_t>(2 * samples.size());
-  std::string wav = "RIFF";
-  const auto put = [&](auto... numbers) { (wav.append(reinterpret_cast<const char*>(&numbers), sizeof numbers), ...); };
-  put(bytes + 36);
-  wav += "WAVEfmt ";
-  put(uint32_t{16}, uint16_t{1}, uint16_t{1}, uint32_t{kSampleRate}, uint32_t{2 * kSampleRate}, uint16_t{2},
-      uint16_t{16});
-  wav += "data";
-  put(bytes);
-  wav.resize(wav.size() + bytes);
-  for (char* at = wav.data() + wav.size() - bytes; const float sample : samples) {
-    // Rounded by cutting off a positive number, which compilers turn into vector code.
-    const float raised = std::min(65535.0F, std::max(0.0F, sample * 32768 + 32768.5F));
-    const auto level = static_cast<int16_t>(static_cast<int>(raised) - 32768);
-    std::memcpy(at, &level, sizeof level);
-    at += sizeof level;
-  }
-  return wav;
-}
-
 EndpointCall form_of(const ServerLink& link, std::string_view wav, const RequestOptions& options, bool verbose) {
   const SpeechOptions& speech = options.speech;
   std::vector<std::pair<std::string, std::string>> fields = {

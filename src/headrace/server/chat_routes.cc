@@ -16,6 +16,7 @@ HttpError refusal(const Error& error) {
           in_route_terms(error.what(), {{"--max-new-tokens", "max_tokens"},
                                         {"--max-frames", "mm_processor_kwargs.max_frames"},
                                         {"--fps", "mm_processor_kwargs.fps"},
+                                        {"--no-sound", "mm_processor_kwargs.use_audio_in_video: false"},
                                         {"--no-tiles", R"("detail": "low")"}})};
 }
 
@@ -58,10 +59,8 @@ class ChatTask final : public Task {
     if (choice > 0) request.options.search.seed = mix(request.options.search.seed, choice);
     Future<Reply> reply = backend_.submit(request);
     if (choice > 0) return reply;
-    for (const std::shared_ptr<VideoReader>& video : opener.videos()) {
-      results_.frame_times.push_back(video->times());
-      results_.has_sound |= video->has_sound();
-    }
+    for (const std::shared_ptr<VideoReader>& video : opener.videos()) results_.frame_times.push_back(video->times());
+    results_.has_sound = opener.left_sound_out();
     results_.damaged = opener.damaged();
     return reply;
   }

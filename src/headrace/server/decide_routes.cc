@@ -1,4 +1,4 @@
-// /v1/decide: typed questions about a text, images and videos.
+// /v1/decide: typed questions about a text, images, videos and recordings.
 
 #include <algorithm>
 
@@ -11,17 +11,24 @@ namespace {
 // Past any model's context, and quick to tokenize.
 constexpr size_t kMostTextBytes = 4 << 20;
 
-// Unless one is named: the first that can score, and see if it has to.
+// Null if the model takes them all.
+const NamedMedia* first_refused(const ScoreRequest& request, const Abilities& able) {
+  const auto found = std::ranges::find_if(
+      request.media, [&](const NamedMedia& media) { return media.sound ? !able.hears : !able.frames; });
+  return found == request.media.end() ? nullptr : &*found;
+}
+
+// Unless one is named: the first that can score, and see or hear if it has to.
 ServedModel& choose_model(const Service& service, const JsonTree& body, const ScoreRequest& request) {
   const JsonTree* name = body.find("model");
   const std::vector<ServedModel*> models =
       find_models(service, RequestKind::chat, name != nullptr ? std::optional(name->text()) : std::nullopt);
   const auto fit = std::ranges::find_if(models, [&](const ServedModel* model) {
-    return model->abilities().has_chat_format && (request.media.empty() || model->abilities().frames);
+    return model->abilities().has_chat_format && first_refused(request, model->abilities()) == nullptr;
   });
   ServedModel& model = fit != models.end() ? **fit : *models[0];
-  if (!request.media.empty() && !model.abilities().frames) {
-    throw HttpError(400, "{} cannot be used: {} reads only text.", request.media[0].key, model.name());
+  if (const NamedMedia* refused = first_refused(request, model.abilities())) {
+    throw HttpError(400, "{} cannot be used: {} {}.", refused->key, model.name(), limit_of(model.abilities()));
   }
   return model;
 }

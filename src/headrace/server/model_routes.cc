@@ -19,8 +19,10 @@ Json describe(const ServedModel& model, int64_t started) {
                            {"kind", std::string(name_of(abilities.kind))}};
   if (abilities.kind == RequestKind::chat) {
     members.emplace_back("max_model_len", int64_t{abilities.context_tokens});
-    members.emplace_back("input_modalities",
-                         abilities.frames ? Json::array({"text", "image", "video"}) : Json::texts({"text"}));
+    std::vector<std::string> modalities = {"text"};
+    if (abilities.frames) modalities.insert(modalities.end(), {"image", "video"});
+    if (abilities.hears) modalities.emplace_back("audio");
+    members.emplace_back("input_modalities", Json::texts(modalities));
   }
   if (!abilities.by_sentence && abilities.kind == RequestKind::translation)
     members.emplace_back("reads", "whole texts");

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 namespace headrace::server {
 
 std::vector<ServedModel*> find_models(const Service& service, RequestKind kind,
@@ -17,6 +19,7 @@ std::vector<ServedModel*> find_models(const Service& service, RequestKind kind,
   if (names.empty()) throw HttpError(400, "This server has no {} model. Start it with one more --model.", job);
   if (found.empty())
     throw HttpError(404, "No {} model {:.200} is loaded. There is: {}.", job, *name, fmt::join(names, ", "));
+  std::ranges::stable_partition(found, [&](const ServedModel* model) { return model->abilities().kind == kind; });
   return found;
 }
 

@@ -133,7 +133,7 @@ class Generate final : public Task {
     }
     for (const Media& media : row.prompted.media) {
       std::vector<MessagePart>& parts = messages.back().parts;
-      parts.insert(parts.end() - 1, opener.open(media));
+      parts.insert(parts.end() - 1, options_.listens ? opener.listen(media) : opener.open(media));
     }
     if (options_.system && std::ranges::find(messages, Role::system, &Message::role) == messages.end()) {
       messages.insert(messages.begin(), {.role = Role::system, .parts = {*options_.system}});

@@ -16,6 +16,7 @@ struct GenerateOptions {
   std::optional<std::string> system;         // and its own system message over this
   bool raw = false;                          // a row's text is continued as it stands
   std::optional<FrameChoice> frames;         // the model's usual ones if absent
+  bool listens = false;                      // a row's media are recordings
   int most_media_rows = 1;                   // in flight
   MediaAccess access = {.any_local = true};  // to the media that bodies name
   TextStream stream;                         // given each reply as it comes, and then a line break

@@ -24,6 +24,8 @@ FrameChoice ChatCall::frames(const Abilities& abilities) const {
   FrameChoice choice = abilities.frames.value_or(FrameChoice());
   choice.fps = fps.value_or(choice.fps);
   choice.max_frames = max_frames.value_or(choice.max_frames);
+  choice.sound = sound_tracks.value_or(choice.sound);
+  choice.muted |= sound_tracks == false;
   return choice;
 }
 
@@ -31,10 +33,14 @@ void check_chat_call(const ChatCall& call, const Abilities& abilities) {
   if (!abilities.has_chat_format) {
     throw RowError("this is a base model, with no chat template, so it takes no messages. Use an instruct model.");
   }
-  if (!call.media.empty() && !abilities.frames) {
-    const ChatMedia& first = call.media.front();
-    throw RowError("messages[{}].content[{}] is {}, and this model reads only text.", first.message, first.part,
-                   first.video ? "a video" : "an image");
+  for (const ChatMedia& media : call.media) {
+    if (media.sound ? abilities.hears : abilities.frames.has_value()) continue;
+    const char* kind = media.video ? "a video" : "an image";
+    throw RowError("messages[{}].content[{}] is {}, and this model {}.", media.message, media.part,
+                   media.sound ? "audio" : kind, limit_of(abilities));
+  }
+  if (call.sound_tracks == true && !abilities.hears) {
+    throw RowError("use_audio_in_video is true, and this model {}.", limit_of(abilities));
   }
 }
 
@@ -45,7 +51,8 @@ void resolve_chat_media(ChatCall& call, const MediaAccess& access) {
 
 void open_chat_media(ChatCall& call, VisualOpener& opener) {
   with_each(call, [&](const ChatMedia& media) {
-    const MessagePart& part = call.request.messages[media.message].parts[media.part] = opener.open(media.media);
+    MessagePart& part = call.request.messages[media.message].parts[media.part];
+    part = media.sound ? opener.listen(media.media) : opener.open(media.media);
     if (is_video(part) && !media.video) throw RowError("{} is a video, so send it as a video_url.", media.media.name);
   });
 }

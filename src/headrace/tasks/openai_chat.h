@@ -25,11 +25,12 @@ namespace headrace {
 inline constexpr int kMostChoices = 16;
 inline constexpr int kMostMediaParts = 32;
 
-// An image or a video in a message.
+// An image, a video or a recording in a message.
 struct ChatMedia {
   size_t message = 0;
   size_t part = 0;
   bool video = false;
+  bool sound = false;
   std::string url;  // until it is resolved
   Media media;      // once it is
 };
@@ -44,6 +45,7 @@ struct ChatCall {
   std::vector<ChatMedia> media;
   std::optional<double> fps;
   std::optional<int> max_frames;
+  std::optional<bool> sound_tracks;
 
   // The body's choice, or else the model's.
   [[nodiscard]] FrameChoice frames(const Abilities& abilities) const;

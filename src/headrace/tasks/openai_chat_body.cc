@@ -23,23 +23,37 @@ struct Details {
   bool usual = false;
 };
 
-MessagePart read_part(JsonKeys part, ChatCall& call, Details& details) {
-  const std::string_view type = part.required(part.one_of("type", {"text", "image_url", "video_url"}), "type");
-  if (type == "text") return std::string(part.required(part.text("text"), "text"));
-  if (std::ssize(call.media) == kMostMediaParts) {
-    throw RowError("messages has more than {} images and videos.", kMostMediaParts);
-  }
+// The format is told from the bytes.
+std::string url_of_audio(JsonKeys audio) {
+  const std::string_view data = audio.required(audio.text("data"), "data");
+  audio.refuse_rest({"format"});
+  return "data:audio/*;base64," + std::string(data);
+}
+
+std::string url_of(JsonKeys& part, std::string_view type, Details& details) {
   const bool bare = part.required(part.find(type), type).is_string();
+  if (type == "input_audio") return url_of_audio(part.object(type));
   JsonKeys source = bare ? JsonKeys(std::nullopt, "") : part.object(type);
   const std::string_view url = source.required(bare ? part.text(type) : source.text("url"), "url");
   const std::string_view detail = source.one_of("detail", {"auto", "low", "high"}).value_or("auto");
   source.refuse_rest();
   if (type == "image_url") (detail == "low" ? details.low : detail == "high" ? details.high : details.usual) = true;
+  return std::string(url);
+}
+
+MessagePart read_part(JsonKeys part, ChatCall& call, Details& details) {
+  const std::string_view type =
+      part.required(part.one_of("type", {"text", "image_url", "video_url", "audio_url", "input_audio"}), "type");
+  if (type == "text") return std::string(part.required(part.text("text"), "text"));
+  if (std::ssize(call.media) == kMostMediaParts) {
+    throw RowError("messages has more than {} images, videos and recordings.", kMostMediaParts);
+  }
   const std::vector<Message>& messages = call.request.messages;
   call.media.push_back({.message = messages.size() - 1,
                         .part = messages.back().parts.size(),
                         .video = type == "video_url",
-                        .url = std::string(url)});
+                        .sound = type == "audio_url" || type == "input_audio",
+                        .url = url_of(part, type, details)});
   return std::string();
 }
 
@@ -167,6 +181,7 @@ void read_frames(JsonKeys& body, ChatCall& call) {
   // As in vLLM, num_frames alone is that many frames, however short the video.
   if (counted && !call.fps) call.fps = kMostFps;
   set_if(call.request.options.chat.tiles, processor.boolean("do_image_splitting"));
+  call.sound_tracks = processor.boolean("use_audio_in_video");
   processor.refuse_unless("do_sample_frames", {"true"});
   for (const JsonKeys* keys : {&reading, &video, &processor}) keys->refuse_rest();
 }

@@ -86,24 +86,24 @@ std::vector<Criterion> true_and_false(const JsonTree* tree) {
 
 void read_state(const JsonTree& state, ScoreRequest& request) {
   if (state.kind != JsonTree::Kind::object) {
-    if (state.kind != JsonTree::Kind::text) state.refuse("must be text, or an object with text, images or videos");
+    if (state.kind != JsonTree::Kind::text)
+      state.refuse("must be text, or an object with text, images, audio or videos");
     request.text = state.text();
     return;
   }
   state.allow_only({"text", "images", "audio", "videos"});
   if (const JsonTree* text = state.find("text")) request.text = text->text();
-  if (const JsonTree* audio = state.find("audio"); audio != nullptr && !audio->items("a list").empty()) {
-    audio->refuse("must be empty: no model that can score takes audio. Transcribe it, and give that as state.text");
-  }
-  for (const std::string_view key : {"images", "videos"}) {
+  for (const std::string_view key : {"images", "videos", "audio"}) {
     const JsonTree* list = state.find(key);
     if (list == nullptr) continue;
     for (const JsonTree& item : list->items("a list, even of one")) {
       if (item.text().empty()) item.refuse("must not be empty");
-      request.media.push_back({.key = item.path, .url = item.text(), .video = key == "videos"});
+      request.media.push_back(
+          {.key = item.path, .url = item.text(), .video = key == "videos", .sound = key == "audio"});
     }
   }
-  if (request.media.size() > kMostMedia) state.refuse(fmt::format("has more than {} images and videos", kMostMedia));
+  if (request.media.size() > kMostMedia)
+    state.refuse(fmt::format("has more than {} images, videos and recordings", kMostMedia));
 }
 
 size_t bytes_asked(const Question& question) {
@@ -167,7 +167,8 @@ ScoreRequest request_of(const JsonTree& tree) {
   ScoreRequest request;
   const JsonTree& state = tree.at("state");
   read_state(state, request);
-  if (trim(request.text).empty() && request.media.empty()) state.refuse("must have a text, an image or a video");
+  if (trim(request.text).empty() && request.media.empty())
+    state.refuse("must have a text, an image, a recording or a video");
   request.questions = questions_of(tree.at("questions"));
   return request;
 }

@@ -53,11 +53,12 @@ struct NamedMedia {
   std::string key;  // where it stands, such as "state.videos[0]"
   std::string url;  // or path
   bool video = false;
+  bool sound = false;
 };
 
 struct ScoreRequest {
   std::string text;
-  std::vector<NamedMedia> media;  // the images, then the videos
+  std::vector<NamedMedia> media;  // the images, the videos, then the recordings
   Questions questions;
 };
 

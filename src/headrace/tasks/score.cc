@@ -26,9 +26,9 @@ struct Scored {
 
 std::vector<MessagePart> open_media(const ScoreState& state, VisualOpener& opener) {
   std::vector<MessagePart> parts;
-  for (const auto& [media, key, may_be_video] : state.media) {
+  for (const auto& [media, key, may_be_video, sound] : state.media) {
     try {
-      parts.push_back(opener.open(media));
+      parts.push_back(sound ? opener.listen(media) : opener.open(media));
       if (is_video(parts.back()) && !may_be_video)
         throw RowError("{} is a video, so list it under videos.", media.name);
     } catch (const RowError& error) {
@@ -127,7 +127,7 @@ class Score final : public Task {
 
   [[nodiscard]] ScoreState state_of(Row& row) const {
     if (options_.state) return *options_.state;
-    if (options_.frames) return {.media = {{.media = std::move(row.media)}}};
+    if (options_.frames) return {.media = {{.media = std::move(row.media), .sound = options_.listens}}};
     if (!row.text || trim(*row.text).empty()) throw RowError("its text is empty, so there is nothing to ask about");
     return {.text = *row.text};
   }
@@ -208,9 +208,10 @@ class Score final : public Task {
 ScoreState resolve_state(ScoreRequest& request, const MediaAccess& access) {
   ScoreState state{.text = std::move(request.text)};
   MediaResolver resolver(access);
-  for (auto& [key, url, video] : request.media) {
+  for (auto& [key, url, video, sound] : request.media) {
     try {
-      state.media.push_back({.media = resolver.resolve(std::exchange(url, {})), .key = key, .may_be_video = video});
+      state.media.push_back(
+          {.media = resolver.resolve(std::exchange(url, {})), .key = key, .may_be_video = video, .sound = sound});
     } catch (const RowError& error) {
       throw RowError("{}: {}", key, error.what());
     }

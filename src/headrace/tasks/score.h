@@ -21,6 +21,7 @@ struct StateMedia {
   Media media;
   std::string key;  // for messages; may be empty
   bool may_be_video = true;
+  bool sound = false;  // it is only listened to
 };
 
 // What the questions are about.
@@ -38,6 +39,7 @@ struct ScoreOptions {
   std::map<std::string, double> temperatures;  // by question; 1 for any other
 
   std::optional<FrameChoice> frames;  // with it a row's media is read, and without it its text
+  bool listens = false;               // that media is a recording
   std::optional<ScoreState> state;    // in place of what the row holds
   ChatOptions chat;
   bool separately = false;  // each branch in a request of its own, on the same prefix, as a baseline

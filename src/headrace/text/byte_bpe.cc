@@ -69,7 +69,7 @@ class ByteBpe final : public Tokenizer {
     for (const auto& [id, text, special, normalised] : spec_.added) {
       bytes_.resize(std::max<size_t>(bytes_.size(), id + 1));
       added_[text] = id;
-      bytes_[id] = special ? "" : bytes_of_spelling(text);
+      bytes_[id] = special ? "" : spec_.fallback.empty() ? bytes_of_spelling(text) : normalise(text);
       if (!special) (normalised ? normalised_words_ : raw_words_).add(normalised ? normalise(text) : text, id);
     }
   }
@@ -112,6 +112,7 @@ class ByteBpe final : public Tokenizer {
 
  private:
   [[nodiscard]] std::string normalise(std::string_view text) const {
+    if (!spec_.fallback.empty()) return with_plain_spaces(text);
     return spec_.nfc ? to_nfc(text) : std::string(text);
   }
 
@@ -140,7 +141,8 @@ class ByteBpe final : public Tokenizer {
 
   // Made on first use, because transcribing without a prompt only decodes.
   const Merger& merger() const {
-    std::call_once(merger_made_, [this] { merger_ = Merger(std::span(bytes_).first(learned_), spec_.merges); });
+    std::call_once(merger_made_,
+                   [this] { merger_ = Merger(std::span(bytes_).first(learned_), spec_.merges, spec_.fallback); });
     return merger_;
   }
 
@@ -156,6 +158,15 @@ class ByteBpe final : public Tokenizer {
 };
 
 }  // namespace
+
+std::string with_plain_spaces(std::string_view text) {
+  constexpr std::string_view kSpace = "\u2581";
+  std::string plain;
+  for (size_t at = 0; (at = text.find(kSpace)) != std::string_view::npos; text.remove_prefix(at + kSpace.size())) {
+    plain.append(text.substr(0, at)).push_back(' ');
+  }
+  return plain.append(text);
+}
 
 std::unique_ptr<Tokenizer> make_byte_bpe(ByteBpeSpec spec) { return std::make_unique<ByteBpe>(std::move(spec)); }
 

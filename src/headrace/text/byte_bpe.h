@@ -23,6 +23,9 @@ struct ByteBpeSpec {
   std::vector<Added> added;
   std::vector<int> opening;
   bool has_unknown_token = false;
+  // Empty, or for Gemma's kind the token of each byte. Its merges start from characters, and it reads U+2581 as a
+  // space.
+  std::vector<int> fallback;
 
   // What happens to text, in this order.
   bool nfc = false;
@@ -31,6 +34,8 @@ struct ByteBpeSpec {
   bool split_like_gpt2 = true;
   bool ignore_merges = false;  // a word that is a token is taken whole
 };
+
+std::string with_plain_spaces(std::string_view text);
 
 std::unique_ptr<Tokenizer> make_byte_bpe(ByteBpeSpec spec);
 

@@ -17,6 +17,14 @@ using Words = std::initializer_list<std::string_view>;
 
 bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
+bool has_words(std::string_view text) {
+  const auto is_letter = [](char c) { return c >= 'a' && c <= 'z'; };
+  for (size_t at = 2; at < text.size(); ++at) {
+    if (is_letter(text[at - 2]) && text[at - 1] == ' ' && is_letter(text[at])) return true;
+  }
+  return false;
+}
+
 // What is left of `text` from the first thing that is not a space, a role or one of `known`.
 std::string_view unknown_part(std::string_view text, Words known) {
   const auto take_one_of = [&](Words words) {
@@ -40,6 +48,7 @@ class Recogniser {
   }
 
   std::unique_ptr<ChatFormat> recognise() {
+    if (has(template_.source, "<|turn>")) return gemma();
     if (has(written_, "<end_of_utterance>")) return smolvlm();
     if (has(written_, "<|start_header_id|>")) return llama3();
     if (has(written_, "<|im_start|>")) return chatml();
@@ -53,6 +62,21 @@ class Recogniser {
     require_text("<end_of_utterance>\n");
     require_opening("Assistant:");
     return make_smolvlm_format();
+  }
+
+  // Nearly all of this template lies in branches that speak of tools, so its source is searched.
+  std::unique_ptr<ChatFormat> gemma() {
+    const auto spells = [&](std::string_view text) { return has(template_.source, text); };
+    for (const char* text : {"bos_token", R"(<|turn>model\n)", R"(<turn|>\n)"}) {
+      if (!spells(text)) refuse(fmt::format("it does not write {}", text));
+    }
+    for (const Text& text : template_.texts) {
+      if (has_words(text.text)) refuse(fmt::format("it writes {:?}", text.text.substr(0, 60)));
+    }
+    return make_gemma_format({.sets_pictures_apart = spells(R"(\n\n<|image|>\n\n)"),
+                              .breaks_after_think = spells(R"(<|think|>\n)"),
+                              .joins_answers = spells("continue_same_model_turn"),
+                              .closes_thought = spells(R"(<|channel>thought\n<channel|>)")});
   }
 
   // Llama 3.2 would tell today's date. We give the one that it has for want of a clock, so results do not change daily.
@@ -136,9 +160,9 @@ class Recogniser {
 
   [[noreturn]] void refuse(std::string_view reason) const {
     throw UsageError(
-        "The chat template in {} is not that of ChatML, Qwen, Llama 3 or SmolVLM: {}. Choose another model, or take "
-        "the "
-        "template out of a copy of this one and spell each prompt yourself for generate --raw.",
+        "The chat template in {} is not that of ChatML, Qwen, Llama 3, Gemma 4 or SmolVLM: {}. Choose another model, "
+        "or "
+        "take the template out of a copy of this one and spell each prompt yourself for generate --raw.",
         template_.path.string(), reason);
   }
 

@@ -22,6 +22,7 @@ struct PromptPiece {
     // A format leaves these where they are.
     image,
     video,
+    sound,
     cut,  // where the branches of a scoring request go. Only at the end of the last turn
   };
 
@@ -34,6 +35,11 @@ struct PromptPiece {
 struct Turn {
   Role role = Role::user;
   std::vector<PromptPiece> pieces;  // no marks
+};
+
+// Special tokens with which a model does what others do with <think> and </think>. The label follows the first.
+struct ThoughtMarks {
+  std::string_view open, label, close;
 };
 
 // Safe from several threads.
@@ -52,6 +58,7 @@ class ChatFormat {
   [[nodiscard]] virtual std::string_view gap() const = 0;
   // The mark with which the model ends its turn.
   [[nodiscard]] virtual std::string_view end_mark() const = 0;
+  [[nodiscard]] virtual ThoughtMarks thought_marks() const { return {}; }
 };
 
 // Null for a base model, which has no template. Throws UsageError for a template that we do not know.

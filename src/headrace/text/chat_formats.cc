@@ -4,54 +4,20 @@
 #include <utility>
 
 #include "headrace/base/ascii.h"
-#include "headrace/text/characters.h"
+#include "headrace/text/chat_pieces.h"
 
 namespace headrace {
 namespace {
 
 using Kind = PromptPiece::Kind;
 
-// Text beside text is one piece.
-class Pieces {
- public:
-  Pieces& text(std::string_view text) {
-    if (text.empty()) return *this;
-    if (pieces_.empty() || pieces_.back().kind != Kind::text) pieces_.emplace_back();
-    pieces_.back().text += text;
-    return *this;
-  }
-
-  Pieces& mark(std::string_view name) {
-    pieces_.push_back({.kind = Kind::mark, .text = std::string(name)});
-    return *this;
-  }
-
-  Pieces& add(std::span<const PromptPiece> pieces) {
-    for (const PromptPiece& piece : pieces) {
-      if (piece.kind == Kind::text) {
-        text(piece.text);
-      } else {
-        pieces_.push_back(piece);
-      }
-    }
-    return *this;
-  }
-
-  std::vector<PromptPiece> take() { return std::move(pieces_); }
-
- private:
-  std::vector<PromptPiece> pieces_;
-};
-
 std::string_view name_of(Role role) { return std::array{"system", "user", "assistant"}[static_cast<int>(role)]; }
 
 std::vector<PromptPiece> content_of(const Turn& turn, bool trims) {
   std::vector<PromptPiece> content = Pieces().add(turn.pieces).take();
   if (!trims || content.empty()) return content;
-  // Python also counts the four separators as spaces.
-  const auto is_space = [](UChar32 c) { return u_isUWhiteSpace(c) != 0 || (c >= 0x1C && c <= 0x1F); };
-  content.front().text = std::string(without_leading(content.front().text, is_space));
-  content.back().text = std::string(without_trailing(content.back().text, is_space));
+  content.front().text = std::string(without_leading(content.front().text, is_python_space));
+  content.back().text = std::string(without_trailing(content.back().text, is_python_space));
   return content;
 }
 

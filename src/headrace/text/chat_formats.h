@@ -32,4 +32,14 @@ std::unique_ptr<ChatFormat> make_llama3_format(std::string preamble);
 
 std::unique_ptr<ChatFormat> make_smolvlm_format();
 
+// In which the revisions of Gemma 4's template differ.
+struct GemmaOptions {
+  bool sets_pictures_apart = false;  // with blank lines
+  bool breaks_after_think = false;
+  bool joins_answers = false;   // that follow one another, into one turn
+  bool closes_thought = false;  // an empty one, unless the model is to think
+};
+
+std::unique_ptr<ChatFormat> make_gemma_format(GemmaOptions options);
+
 }  // namespace headrace

@@ -129,6 +129,7 @@ std::optional<ChatTemplate> read_chat_template(const fs::path& folder) {
     std::erase(source, '\r');
     if (trim(source).empty()) continue;
     scan(source, result);
+    result.source = std::move(source);
     if (result.code.find("bos_token") != kNowhere) {
       result.bos_token = text_at(folder / "tokenizer_config.json", "bos_token");
     }

@@ -17,6 +17,7 @@ struct ChatTemplate {
   };
 
   std::filesystem::path path;
+  std::string source;
   std::vector<Text> texts;  // all that it can write besides the messages, in the order of the file
   std::string code;         // inside its tags, with no spaces and with ' for "
   std::string bos_token;    // the tokenizer's, if the template writes it

@@ -54,15 +54,36 @@ std::string bytes_of_spelling(std::string_view spelling) {
   return bytes;
 }
 
-Merger::Merger(std::span<const std::string> tokens, std::string_view merges)
+std::string spelling_of_bytes(std::string_view bytes) {
+  static constexpr auto kCharacterOfByte = [] {
+    std::array<int, 256> characters{};
+    for (int character = 0; const int byte : kByteOfCharacter) {
+      if (byte != kNone) characters[byte] = character;
+      ++character;
+    }
+    return characters;
+  }();
+  std::string spelling;
+  for (const unsigned char byte : bytes) {
+    const int character = kCharacterOfByte[byte];
+    if (character >= 0x80) spelling += static_cast<char>(0xC0 | character >> 6);
+    spelling += static_cast<char>(character >= 0x80 ? 0x80 | (character & 0x3F) : character);
+  }
+  return spelling;
+}
+
+Merger::Merger(std::span<const std::string> tokens, std::string_view merges, std::span<const int> fallback)
     : tokens_(tokens),
       token_slots_(slots_for(tokens.size())),
-      merge_slots_(slots_for(std::ranges::count(merges, '\n'))) {
+      merge_slots_(slots_for(std::ranges::count(merges, '\n'))),
+      by_character_(!fallback.empty()) {
   // Backwards, so that of two tokens with the same bytes the first is used.
   for (int id = static_cast<int>(tokens.size()) - 1; id >= 0; --id) {
-    if (!tokens[id].empty()) token_slots_[token_slot(tokens[id])] = id;
+    if (tokens[id].empty() || (by_character_ && fallback[static_cast<unsigned char>(tokens[id][0])] == id)) continue;
+    token_slots_[token_slot(tokens[id])] = id;
   }
   for (int byte = 0; byte < 256; ++byte) byte_ids_[byte] = id_of(std::string(1, static_cast<char>(byte)));
+  std::ranges::copy(fallback, byte_ids_.begin());
 
   const auto needed = [&](std::string_view bytes) {
     const int id = id_of(bytes);
@@ -77,6 +98,8 @@ Merger::Merger(std::span<const std::string> tokens, std::string_view merges)
     const size_t space = line.find(' ');
     const std::string left = bytes_of_spelling(line.substr(0, space));
     const std::string right = bytes_of_spelling(line.substr(space + 1));
+    // Such a list has every way to split every token, the special ones too, which no text is to make.
+    if (by_character_ && std::min({id_of(left), id_of(right), id_of(left + right)}) == kNone) continue;
     const Merge merge = {.left = needed(left), .right = needed(right), .id = needed(left + right)};
     merge_slots_[merge_slot(merge.left, merge.right)] = static_cast<int>(merges_.size());
     merges_.push_back(merge);
@@ -99,9 +122,19 @@ void Merger::append_tokens(std::string_view word, std::vector<int>& tokens) cons
   };
   std::vector<Symbol> symbols;
   symbols.reserve(word.size());
-  for (const unsigned char byte : word) {
+  const auto add = [&](int id) {
     const int at = static_cast<int>(symbols.size());
-    if (byte_ids_[byte] != kNone) symbols.push_back({.id = byte_ids_[byte], .previous = at - 1, .next = at + 1});
+    if (id != kNone) symbols.push_back({.id = id, .previous = at - 1, .next = at + 1});
+  };
+  while (!word.empty()) {
+    const int length = by_character_ ? std::max(1, std::countl_one(static_cast<unsigned char>(word[0]))) : 1;
+    const std::string_view character = word.substr(0, length);
+    word.remove_prefix(character.size());
+    if (const int whole = by_character_ ? id_of(character) : kNone; whole != kNone) {
+      add(whole);
+    } else {
+      for (const unsigned char byte : character) add(byte_ids_[byte]);
+    }
   }
   const int size = static_cast<int>(symbols.size());
   const auto rank_at = [&](int left) {

@@ -11,6 +11,7 @@ namespace headrace {
 
 // The files of a byte-level tokenizer spell each byte as a printable character. This undoes that.
 std::string bytes_of_spelling(std::string_view spelling);
+std::string spelling_of_bytes(std::string_view bytes);
 
 // Turns a word's bytes into tokens by joining pairs.
 class Merger {
@@ -18,7 +19,8 @@ class Merger {
   Merger() = default;
   // `tokens` are bytes, by id, and outlive this. `merges` has "left right\n" for each, spelled, the first to apply
   // first.
-  Merger(std::span<const std::string> tokens, std::string_view merges);
+  // With `fallback`, a word starts as characters, and one that is no token as these tokens for its bytes.
+  Merger(std::span<const std::string> tokens, std::string_view merges, std::span<const int> fallback = {});
 
   // The id of the token with these bytes, or -1.
   [[nodiscard]] int id_of(std::string_view bytes) const { return token_slots_[token_slot(bytes)]; }
@@ -40,6 +42,7 @@ class Merger {
   std::vector<int> token_slots_;
   std::vector<int> merge_slots_;
   std::array<int, 256> byte_ids_{};
+  bool by_character_ = false;
 };
 
 }  // namespace headrace

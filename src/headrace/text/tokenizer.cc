@@ -10,6 +10,7 @@
 #include "headrace/base/error.h"
 #include "headrace/base/file.h"
 #include "headrace/text/byte_bpe.h"
+#include "headrace/text/merger.h"
 
 namespace headrace {
 namespace {
@@ -61,11 +62,19 @@ void add_token(int id, Json token, ByteBpeSpec& spec) {
   spec.added.push_back({id, std::string(text), special, value_or(token, "normalized", true)});
 }
 
+// Both kinds of vocabulary are kept as GPT-2's is spelled.
+std::string respelled(std::string_view token, const ByteBpeSpec& spec) {
+  return spec.fallback.empty() ? std::string(token) : spelling_of_bytes(with_plain_spaces(token));
+}
+
 void read_vocabulary(simdjson::dom::object vocabulary, ByteBpeSpec& spec) {
   for (const auto [token, number] : vocabulary) {
     const size_t id = id_of(number);
     if (id >= spec.vocabulary.size()) spec.vocabulary.resize(id + 1);
-    spec.vocabulary[id] = token;
+    spec.vocabulary[id] = respelled(token, spec);
+  }
+  for (int byte = 0; const int id : spec.fallback) {
+    spec.vocabulary[id] = spelling_of_bytes(std::string(1, static_cast<char>(byte++)));
   }
 }
 
@@ -102,6 +111,43 @@ void read_pre_tokenizer(const std::vector<Json>& steps, ByteBpeSpec& spec) {
   }
 }
 
+void read_byte_level(Json root, ByteBpeSpec& spec) {
+  for (const Json step : steps_of(root, "normalizer", "normalizers")) {
+    require(type_of(step) == "NFC", fmt::format("the normalizer {}", type_of(step)));
+    spec.nfc = true;
+  }
+  read_pre_tokenizer(steps_of(root, "pre_tokenizer", "pretokenizers"), spec);
+  const std::vector<Json> decoders = steps_of(root, "decoder", "decoders");
+  require(decoders.size() == 1 && type_of(decoders.front()) == "ByteLevel", "a decoder other than ByteLevel");
+}
+
+bool is_about(Json step, std::string_view type, std::string_view pattern) {
+  return type_of(step) == type && value_or<std::string_view>(step["pattern"], "String", "") == pattern;
+}
+
+// Gemma's kind. Its normalizer leaves no space for its pre_tokenizer to split at, so a text is one word.
+void read_byte_fallback(Json root, ByteBpeSpec& spec) {
+  const std::vector<Json> normalizers = steps_of(root, "normalizer", "normalizers");
+  require(normalizers.size() == 1 && is_about(normalizers[0], "Replace", " ") &&
+              std::string_view(normalizers[0]["content"]) == "\u2581",
+          "byte_fallback with a normalizer other than Gemma's");
+  for (const Json step : steps_of(root, "pre_tokenizer", "pretokenizers")) {
+    require(is_about(step, "Split", " ") && !is_set(step, "invert"),
+            fmt::format("byte_fallback with the pre_tokenizer {}", type_of(step)));
+  }
+  for (const Json step : steps_of(root, "decoder", "decoders")) {
+    require(is_about(step, "Replace", "\u2581") || type_of(step) == "ByteFallback" || type_of(step) == "Fuse",
+            fmt::format("byte_fallback with the decoder {}", type_of(step)));
+  }
+  spec.split_like_gpt2 = false;
+  for (int byte = 0; byte < 256; ++byte) {
+    Json id;
+    require(root["model"]["vocab"][fmt::format("<0x{:02X}>", byte)].get(id) == simdjson::SUCCESS,
+            "byte_fallback without a token for every byte");
+    spec.fallback.push_back(id_of(id));
+  }
+}
+
 std::vector<int> opening_of(Json post_processor) {
   if (is_set(post_processor, "cls")) return {id_of(post_processor["cls"].at(1))};
   std::vector<int> tokens;
@@ -122,30 +168,24 @@ ByteBpeSpec read_tokenizer_json(const fs::path& path) {
   const Json model = root["model"];
   const auto type = value_or<std::string_view>(model, "type", "BPE");
   require(type == "BPE", fmt::format("a {} model", type));
-  for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback"}) {
+  for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     require(!is_set(model, option), option);
   }
 
   ByteBpeSpec spec{.has_unknown_token = is_set(model, "unk_token"), .ignore_merges = is_set(model, "ignore_merges")};
-  for (const Json step : steps_of(root, "normalizer", "normalizers")) {
-    require(type_of(step) == "NFC", fmt::format("the normalizer {}", type_of(step)));
-    spec.nfc = true;
-  }
-  read_pre_tokenizer(steps_of(root, "pre_tokenizer", "pretokenizers"), spec);
+  (is_set(model, "byte_fallback") ? read_byte_fallback : read_byte_level)(root, spec);
   for (const Json step : steps_of(root, "post_processor", "processors")) {
     const std::vector<int> tokens = opening_of(step);
     spec.opening.insert(spec.opening.begin(), tokens.begin(), tokens.end());
   }
-  const std::vector<Json> decoders = steps_of(root, "decoder", "decoders");
-  require(decoders.size() == 1 && type_of(decoders.front()) == "ByteLevel", "a decoder other than ByteLevel");
 
   read_vocabulary(model["vocab"], spec);
   for (const Json merge : simdjson::dom::array(model["merges"])) {
-    if (merge.is_string()) {
-      add_merge(merge, spec);
-    } else {
-      add_merge(fmt::format("{} {}", std::string_view(merge.at(0)), std::string_view(merge.at(1))), spec);
-    }
+    const std::string_view left = merge.is_string() ? merge : Json(merge.at(0));
+    const size_t space = merge.is_string() ? left.find(' ') : left.size();
+    if (space == std::string_view::npos) throw Error("the merge {:?} is not a pair", left);
+    const std::string_view right = merge.is_string() ? left.substr(space + 1) : std::string_view(merge.at(1));
+    add_merge(respelled(left.substr(0, space), spec) + ' ' + respelled(right, spec), spec);
   }
   for (const Json token : simdjson::dom::array(root["added_tokens"])) add_token(id_of(token["id"]), token, spec);
   return spec;

@@ -72,7 +72,7 @@ class ChatModel final : public Model {
  public:
   ChatModel(const Checkpoint& checkpoint, const Device& device, NetworkReader read)
       : network_(load_network(checkpoint, device, read)),
-        conversation_(checkpoint, network_->senses().vision.get(), network_->vocabulary()),
+        conversation_(checkpoint, network_->senses(), network_->vocabulary()),
         generation_(checkpoint, conversation_, network_->vocabulary()) {}
 
   [[nodiscard]] const Network& network() const override { return *network_; }
@@ -83,11 +83,13 @@ class ChatModel final : public Model {
   }
 
   [[nodiscard]] Abilities abilities() const override {
-    const Vision* vision = network_->senses().vision.get();
-    return {.kind = RequestKind::chat,
-            .context_tokens = context(),
-            .has_chat_format = conversation_.format() != nullptr,
-            .frames = vision == nullptr ? std::nullopt : std::optional(vision->usual_frames())};
+    const Senses& senses = network_->senses();
+    Abilities able = {.kind = RequestKind::chat,
+                      .context_tokens = context(),
+                      .has_chat_format = conversation_.format() != nullptr,
+                      .hears = senses.hearing != nullptr};
+    if (senses.vision) able.frames.emplace(senses.vision->usual_frames()).sound = able.hears;
+    return able;
   }
 
   void check(const RequestOptions& options) const override {
@@ -147,8 +149,11 @@ class ChatModel final : public Model {
     require_room(length, 1, start.remedy);
 
     const ChatRules rules(generation_, chat);
-    const Tokenizer& tokenizer = conversation_.tokenizer();
     ReplyWriter writer(start.gap, chat.stop, request.stream);
+    int previous = -1;
+    const auto add = [&](int token) {
+      return writer.add(conversation_.in_reply(token, std::exchange(previous, token)));
+    };
     writer.start_with(start.reopening);
     Pass pass = {.prompt = std::move(start.prompt.tokens),
                  .media = start.prompt.media,
@@ -165,12 +170,12 @@ class ChatModel final : public Model {
     if (search.beam == 1) {
       pass.watch = [&](int token, double logprob, const LogitSummary& likeliest) {
         if (chat.logprobs) writer.note(chosen(token, logprob, likeliest));
-        return writer.add(tokenizer.bytes(token));
+        return add(token);
       };
     }
     const Outcome outcome = co_await session.run(std::move(pass));
     if (search.beam > 1) {
-      for (const int token : outcome.tokens) writer.add(tokenizer.bytes(token));
+      for (const int token : outcome.tokens) add(token);
     }
 
     co_return Reply{.text = writer.finish(),

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "headrace/features/pauses.h"
+
 namespace headrace::decoder {
 namespace {
 
@@ -17,11 +19,23 @@ void write(const PromptPiece& piece, PromptWriter& writer) {
 
 }  // namespace
 
-Conversation::Conversation(const Checkpoint& checkpoint, const Vision* vision, int vocabulary)
+Conversation::Conversation(const Checkpoint& checkpoint, const Senses& senses, int vocabulary)
     : tokenizer_(load_tokenizer(checkpoint.folder)),
       format_(load_chat_format(checkpoint.folder)),
-      vision_(vision),
-      vocabulary_(vocabulary) {}
+      vision_(senses.vision.get()),
+      hearing_(senses.hearing.get()),
+      vocabulary_(vocabulary) {
+  if (!format_ || format_->thought_marks().open.empty()) return;
+  opens_thought_ = tokenizer_->special(format_->thought_marks().open);
+  closes_thought_ = tokenizer_->special(format_->thought_marks().close);
+}
+
+std::string_view Conversation::in_reply(int token, int previous) const {
+  if (token == opens_thought_) return "<think>";
+  if (token == closes_thought_) return "</think>";
+  const std::string_view bytes = tokenizer_->bytes(token);
+  return previous == opens_thought_ && bytes == format_->thought_marks().label ? std::string_view() : bytes;
+}
 
 Prompt Conversation::take(PromptWriter& writer) const {
   Prompt prompt = writer.take();
@@ -32,9 +46,36 @@ Prompt Conversation::take(PromptWriter& writer) const {
   return prompt;
 }
 
+// A tower takes only so much at a time, so a longer sound is played as several.
+void Conversation::play(const Sound& sound, PromptWriter& writer) const {
+  constexpr size_t kMost = size_t{kPieceSeconds} * kSampleRate;
+  std::span<const float> rest = sound.samples;
+  while (rest.size() > kMost) {
+    const size_t pause = find_pause(rest.first(kMost));
+    hearing_->play(rest.first(pause), writer);
+    rest = rest.subspan(pause);
+  }
+  hearing_->play(rest, writer);
+}
+
+Kind Conversation::kind_of(const MessagePart& media) const {
+  if (std::holds_alternative<std::shared_ptr<const Sound>>(media)) {
+    if (hearing_ == nullptr) throw RowError("this model takes no audio");
+    return Kind::sound;
+  }
+  if (vision_ == nullptr) {
+    throw RowError("this model takes only text{}, not images or video", hearing_ == nullptr ? "" : " and audio");
+  }
+  return std::holds_alternative<std::shared_ptr<Frames>>(media) ? Kind::video : Kind::image;
+}
+
 void Conversation::show(const MessagePart& media, Detail detail, PromptWriter& writer, Start& start) const {
-  if (const auto* video = std::get_if<std::shared_ptr<Frames>>(&media)) {
+  if (const auto* sound = std::get_if<std::shared_ptr<const Sound>>(&media)) {
+    play(**sound, writer);
+    start.remedy = "Send less audio";
+  } else if (const auto* video = std::get_if<std::shared_ptr<Frames>>(&media)) {
     vision_->show(**video, detail, writer);
+    if (hearing_ != nullptr && (*video)->sound() != nullptr) play(*(*video)->sound(), writer);
     start.remedy = "Lower --max-frames or --fps";
   } else {
     vision_->show(*std::get<std::shared_ptr<const Picture>>(media), detail, writer);
@@ -54,9 +95,7 @@ void Conversation::write_messages(const Request& request, PromptWriter& writer, 
         turn.pieces.push_back({Kind::text, *text});
         continue;
       }
-      if (vision_ == nullptr) throw RowError("this model takes only text, not images or video");
-      turn.pieces.push_back(
-          {.kind = std::holds_alternative<std::shared_ptr<Frames>>(part) ? Kind::video : Kind::image});
+      turn.pieces.push_back({.kind = kind_of(part)});
       media.push_back(&part);
     }
   }
@@ -69,7 +108,7 @@ void Conversation::write_messages(const Request& request, PromptWriter& writer, 
   const auto cut = std::ranges::find(pieces, Kind::cut, &PromptPiece::kind);
   auto next = media.begin();
   for (const PromptPiece& piece : std::span(pieces.begin(), cut)) {
-    if (piece.kind == Kind::image || piece.kind == Kind::video) {
+    if (piece.kind == Kind::image || piece.kind == Kind::video || piece.kind == Kind::sound) {
       show(**next++, {chat.tiles, chat.max_pixels}, writer, start);
     } else {
       write(piece, writer);

@@ -24,12 +24,15 @@ class Conversation {
     std::vector<std::vector<int>> answers;
   };
 
-  // `vision` may be null, and outlives this.
-  Conversation(const Checkpoint& checkpoint, const Vision* vision, int vocabulary);
+  // The senses outlive this.
+  Conversation(const Checkpoint& checkpoint, const Senses& senses, int vocabulary);
 
   // The prompt, or if the request has branches the part that they share.
   [[nodiscard]] Start start(const Request& request) const;
   [[nodiscard]] BranchTokens branch(const Start& start, const ScoredBranch& branch) const;
+
+  // A token's part of a reply. Whatever marks the model's reasoning is spelled <think> and </think>.
+  [[nodiscard]] std::string_view in_reply(int token, int previous) const;
 
   [[nodiscard]] const Tokenizer& tokenizer() const { return *tokenizer_; }
   [[nodiscard]] const ChatFormat* format() const { return format_.get(); }
@@ -37,12 +40,16 @@ class Conversation {
  private:
   void write_messages(const Request& request, PromptWriter& writer, Start& start) const;
   void show(const MessagePart& media, Detail detail, PromptWriter& writer, Start& start) const;
+  void play(const Sound& sound, PromptWriter& writer) const;
+  [[nodiscard]] PromptPiece::Kind kind_of(const MessagePart& media) const;
   Prompt take(PromptWriter& writer) const;
 
   std::unique_ptr<Tokenizer> tokenizer_;
   std::unique_ptr<ChatFormat> format_;
   const Vision* vision_;
+  const Hearing* hearing_;
   int vocabulary_;
+  std::optional<int> opens_thought_, closes_thought_;
 };
 
 }  // namespace headrace::decoder
