@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <climits>
-#include <cmath>
 
-#include "headrace/base/error.h"
+#include "headrace/models/decoder/processor_config.h"
 
 namespace headrace::decoder {
 namespace {
@@ -14,40 +13,12 @@ constexpr int kLongestEdge = 4096;
 constexpr int kUsualSide = 364;
 constexpr int kUsualEdge = 4 * kUsualSide;
 
-void require(bool supported, const Config& config, std::string_view what) {
-  if (!supported) throw UsageError("{} has {}, which is not supported.", config.path().string(), what);
-}
-
-int size_or(const Config& config, std::string_view key, int usual, int most) {
-  return config.spelling(key) ? config.size(key, most) : usual;
-}
-
 int edge_or(const Config& config, std::string_view key, int usual) {
   return config.spelling(key) ? config.section(key).size("longest_edge", kLongestEdge) : usual;
 }
 
-// Transformers 5 saves each processor inside processor_config.json, and earlier releases in a file of its own.
-Config processor_config(const fs::path& folder, std::string_view section, std::string_view file) {
-  const Config all = Config::if_present(folder / "processor_config.json");
-  if (all.spelling(section)) return all.section(section);
-  return Config(fs::exists(folder / file) ? folder / file : folder / "preprocessor_config.json");
-}
-
-std::array<float, 3> in_bytes(const Config& processor, std::string_view key) {
-  const std::vector<float> values = processor.find<std::vector<float>>(key).value_or(std::vector(3, 0.5F));
-  require(values.size() == 3, processor, fmt::format("an {} of other than three numbers", key));
-  return {values[0] * 255, values[1] * 255, values[2] * 255};
-}
-
 void check_processor(const Config& processor, const SmolVlmSettings& settings) {
-  constexpr int kLanczos = 1;
-  for (const char* key : {"do_resize", "do_rescale", "do_normalize"}) {
-    require(processor.find<bool>(key).value_or(true), processor, fmt::format("{} turned off", key));
-  }
-  require(processor.find<int>("resample").value_or(kLanczos) == kLanczos, processor,
-          "a resample other than 1 (Lanczos)");
-  require(std::abs(processor.find<float>("rescale_factor").value_or(1 / 255.0F) * 255 - 1) < 1e-6F, processor,
-          "a rescale_factor other than 1/255");
+  require_plain_steps(processor, Resampling::lanczos);
   require(edge_or(processor, "max_image_size", kUsualSide) == settings.side, processor,
           fmt::format("a max_image_size other than the tower's image_size of {}", settings.side));
   require(in_bytes(processor, "image_mean") == settings.mean && in_bytes(processor, "image_std") == settings.deviation,

@@ -3,79 +3,26 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
+
+#include "headrace/models/decoder/tower_parts.h"
 
 namespace headrace::decoder {
 namespace {
 
 constexpr int kChannels = 3;
 
-// Attention does not mind the order of rows. In this one, the patches of each token lie together, and the pixel shuffle
-// only has to join them.
-std::vector<int> shuffled_order(int across, int shuffle) {
-  std::vector<int> order;
-  for (int top = 0; top < across; top += shuffle) {
-    for (int left = 0; left < across; left += shuffle) {
-      for (int i = 0; i < shuffle * shuffle; ++i) order.push_back((top + i / shuffle) * across + left + i % shuffle);
-    }
-  }
-  return order;
-}
-
-// The kernels take heads whose size is a multiple of kWidthMultiple. Others, such as the 72 of SmolVLM2-2.2B, are
-// filled up with zeros, which change no product.
-struct Heads {
-  int count;
-  int size;
-
-  [[nodiscard]] int padded() const { return round_up(size, kWidthMultiple); }
-  [[nodiscard]] std::string recipe() const { return fmt::format("{} heads of {} in {}", count, size, padded()); }
-
-  // `values` are whole heads, in which each element is `stretch` values long.
-  void append_padded(std::span<const float> values, size_t stretch, float gain, std::vector<float>& out) const {
-    for (; !values.empty(); values = values.subspan(size * stretch)) {
-      for (const float value : values.first(size * stretch)) out.push_back(value * gain);
-      out.resize(out.size() + (padded() - size) * stretch);
-    }
-  }
-};
-
-Linear read_qkv(Weights& weights, const std::string& name, Heads heads, Precision precision) {
+Linear read_qkv(Weights& weights, const std::string& name, TowerHeads heads, Precision precision) {
   const int width = heads.count * heads.size;
   std::vector<TensorName> tensors;
   for (const char part : {'q', 'k', 'v'}) tensors.push_back({name + part + "_proj.weight", {width, width}});
   for (const char part : {'q', 'k', 'v'}) tensors.push_back({name + part + "_proj.bias", {width}});
-  const auto make = [=](std::span<const float> stored) {
-    // Scores are divided by the root of the padded size, and the queries make up for that.
-    const float gain = std::sqrt(static_cast<float>(heads.padded()) / static_cast<float>(heads.size));
-    std::vector<float> made;
-    for (const size_t stretch : {width, 1}) {
-      const size_t part = width * stretch;
-      heads.append_padded(stored.first(part), stretch, gain, made);
-      heads.append_padded(stored.subspan(part, 2 * part), stretch, 1, made);
-      stored = stored.subspan(3 * part);
-    }
-    return made;
-  };
-  return weights.derived_linear(heads.recipe(), {width, 3 * heads.count * heads.padded(), precision}, make, tensors);
-}
-
-Linear read_attention_out(Weights& weights, const std::string& name, Heads heads, Precision precision) {
-  const int width = heads.count * heads.size;
-  const auto make = [=](std::span<const float> stored) {
-    std::vector<float> made;
-    heads.append_padded(stored.first(stored.size() - width), 1, 1, made);
-    made.insert(made.end(), stored.end() - width, stored.end());
-    return made;
-  };
-  return weights.derived_linear(heads.recipe(), {heads.count * heads.padded(), width, precision}, make,
-                                {{name + "out_proj.weight", {width, width}}, {name + "out_proj.bias", {width}}});
+  return heads.read_qkv(weights, tensors, precision);
 }
 
 }  // namespace
 
 SmolVlmTower::SmolVlmTower(const SmolVlmSettings& settings, int decoder_width, Precision precision, Weights& weights)
-    : settings_(settings), precision_(precision), order_(shuffled_order(settings.patches_across(), settings.shuffle)) {
+    : settings_(settings), precision_(precision), order_(in_squares(settings.patches_across(), settings.patches_across(), settings.shuffle)) {
   const std::string tower = "model.vision_model.";
   const int width = settings.width;
   const int patch = settings.patch;
@@ -102,13 +49,13 @@ SmolVlmTower::SmolVlmTower(const SmolVlmSettings& settings, int decoder_width, P
   positions_ = weights.derived_table(fmt::format("in squares of {}", settings.shuffle), patches, width, reorder,
                                      tower + "embeddings.position_embedding", {patches, width});
 
-  const Heads heads = {settings.heads, width / settings.heads};
+  const TowerHeads heads = {settings.heads, width / settings.heads};
   for (int i = 0; i < settings.layers; ++i) {
     const std::string name = fmt::format("{}encoder.layers.{}.", tower, i);
     layers_.push_back({.attention_norm = norm(name + "layer_norm1"),
                        .mlp_norm = norm(name + "layer_norm2"),
                        .qkv = read_qkv(weights, name + "self_attn.", heads, precision),
-                       .attention_out = read_attention_out(weights, name + "self_attn.", heads, precision),
+                       .attention_out = heads.read_out(weights, name + "self_attn.out_proj", precision),
                        .up = weights.linear({{name + "mlp.fc1"}}, {width, settings.hidden, precision}),
                        .down = weights.linear({{name + "mlp.fc2"}}, {settings.hidden, width, precision})});
   }
