@@ -2,8 +2,9 @@
 // files of float32. bench/verify.py compares them with a model's reference code.
 //
 //   kind      speech, translation or chat (the model's own)     tokens     the most to generate (16)
-//   media     a file; a chat may have several                   precision  of the whole model (fp32)
-//   text      to translate, or the end of the chat's message    language, hotwords, from, to, fps, max_frames
+//   picture   an image or a video; there may be several         precision  of the whole model (fp32)
+//   sound     a recording                                       text       to translate, or the end of the message
+//   language, hotwords, from, to, fps, max_frames and max_pixels are as the flags of those names
 //
 //   times             of a video's frames               source        the tokens that a translator's encoder reads
 //   sound-N           [frame][bin]                      prompt        the decoder's tokens
@@ -21,8 +22,8 @@
 #include "headrace/engine/lane.h"
 #include "headrace/kernels/cpu/cpu_device.h"
 #include "headrace/media/audio_reader.h"
-#include "headrace/media/visual.h"
 #include "headrace/models/decoder/network.h"
+#include "headrace/tasks/visual_opener.h"
 
 namespace headrace {
 namespace {
@@ -171,24 +172,18 @@ std::vector<float> first_piece(const std::string& path) {
   return samples;
 }
 
-// Returns the last video, if there is any.
-std::shared_ptr<VideoReader> write_chat(Arguments& arguments, const Abilities& abilities, Request& request) {
-  if (!abilities.has_chat_format) return nullptr;
-  FrameChoice frames = abilities.frames.value_or(FrameChoice());
+// Returns the videos.
+std::vector<std::shared_ptr<VideoReader>> write_chat(Arguments& arguments, const Abilities& able, Request& request) {
+  if (!able.has_chat_format) return {};
+  FrameChoice frames = able.frames.value_or(FrameChoice());
   frames.fps = std::stod(arguments.take("fps", fmt::to_string(frames.fps)));
   frames.max_frames = std::stoi(arguments.take("max_frames", fmt::to_string(frames.max_frames)));
-  std::shared_ptr<VideoReader> video;
+  VisualOpener opener(frames, {});
   std::vector<MessagePart>& parts = request.messages.emplace_back().parts;
-  for (const std::string& path : arguments.take_all("media")) {
-    const Visual visual = open_visual(media_at(path), frames);
-    if (visual.still) {
-      parts.emplace_back(visual.still);
-    } else {
-      parts.emplace_back(std::shared_ptr<Frames>(video = visual.video));
-    }
-  }
+  for (const std::string& path : arguments.take_all("picture")) parts.push_back(opener.open(media_at(path)));
+  for (const std::string& path : arguments.take_all("sound")) parts.push_back(opener.listen(media_at(path)));
   parts.emplace_back(request.text);
-  return video;
+  return opener.videos();
 }
 
 void run(std::span<char*> words) {
@@ -201,26 +196,28 @@ void run(std::span<char*> words) {
   const Precision precision = arguments.take_choice("precision", Precision::fp32, 4);
   const std::unique_ptr<Model> model = family_of(checkpoint.config).load(checkpoint, *device, {precision, precision});
 
-  Request request = {.options = {.kind = arguments.take_choice("kind", model->abilities().kind, 3),
-                                 .search = {.max_new_tokens = std::stoi(arguments.take("tokens", "16"))},
-                                 .speech = {.language = arguments.take("language"),
-                                            .hotwords = arguments.take("hotwords"),
-                                            .fallback = false},
-                                 .translation = {.from = arguments.take("from"), .to = arguments.take("to")},
-                                 .chat = {.stop_loops = false, .think = false}},
-                     .text = arguments.take("text")};
+  Request request = {
+      .options = {.kind = arguments.take_choice("kind", model->abilities().kind, 3),
+                  .search = {.max_new_tokens = std::stoi(arguments.take("tokens", "16"))},
+                  .speech = {.language = arguments.take("language"),
+                             .hotwords = arguments.take("hotwords"),
+                             .fallback = false},
+                  .translation = {.from = arguments.take("from"), .to = arguments.take("to")},
+                  .chat = {.stop_loops = false, .max_pixels = std::stoi(arguments.take("max_pixels", "0"))}},
+      .text = arguments.take("text")};
   const RequestKind kind = request.options.kind;
   if (!model->abilities().takes(kind)) throw UsageError("this model is not for {}.", name_of(kind));
   model->check(request.options);
   const std::vector<float> audio =
-      kind == RequestKind::speech ? first_piece(arguments.take("media")) : std::vector<float>();
+      kind == RequestKind::speech ? first_piece(arguments.take("sound")) : std::vector<float>();
   request.audio = audio;
-  const auto video = kind == RequestKind::chat ? write_chat(arguments, model->abilities(), request) : nullptr;
+  std::vector<std::shared_ptr<VideoReader>> videos;
+  if (kind == RequestKind::chat) videos = write_chat(arguments, model->abilities(), request);
   arguments.require_all_taken();
 
   Session session;
   Future<Reply> reply = model->answer(request, session);
-  if (video) save(out / "times", video->times());
+  if (!videos.empty()) save(out / "times", videos.back()->times());
   follow(out, *model, *device, session);
   fmt::println("{}", reply.await_resume().text);
 }

@@ -3,9 +3,11 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "headrace/base/error.h"
+#include "headrace/base/log.h"
 #include "headrace/base/system.h"
 #include "headrace/engine/capacity.h"
 #include "headrace/engine/cut_network.h"
@@ -37,6 +39,17 @@ std::string_view commands_for(const Abilities& able) {
 
 Config config_as(const fs::path& file, const std::string& family) {
   return family.empty() ? Config(file) : Config(file).with("model_type", family);
+}
+
+void mention_unproven(const Family& family) {
+  static std::mutex mutex;
+  static std::set<std::string_view> mentioned;
+  const std::scoped_lock lock(mutex);
+  if (!mentioned.insert(family.model_type).second) return;
+  log::info(
+      "The family {} has been checked only on random weights, never on its real ones. In headrace's source folder, "
+      "make verify MODEL=name compares a checkpoint with its reference code.",
+      family.model_type);
 }
 
 // Requests wait in one queue, from which each lane takes whenever it has room.
@@ -175,7 +188,9 @@ std::unique_ptr<Engine> Engine::load(const fs::path& folder, const EngineOptions
   const Family& family = family_of(config);
   Checkpoint checkpoint(folder);
   checkpoint.config = config;
-  return std::make_unique<LocalEngine>(family, checkpoint, options);
+  auto engine = std::make_unique<LocalEngine>(family, checkpoint, options);
+  if (!family.proven) mention_unproven(family);
+  return engine;
 }
 
 }  // namespace headrace

@@ -83,6 +83,7 @@ Features LogMel::compute(std::span<const float> samples, int frames) const {
   constexpr int kBlockFrames = 96;
   const int bins = filters_.outputs;
   Features features = {.values = std::vector<float>(static_cast<size_t>(frames) * bins, kLog10Floor), .cols = bins};
+  const int length = std::max(frames * kHop, static_cast<int>(samples.size()));
   const int sounding = std::min(frames, ceil_div(static_cast<int>(samples.size()) + kHalf, kHop));
 
   ThreadPool alone(1, 0);
@@ -92,7 +93,7 @@ Features LogMel::compute(std::span<const float> samples, int frames) const {
   for (int first = 0; first < sounding; first += kBlockFrames) {
     const size_t count = std::min(kBlockFrames, sounding - first);
     const std::vector<float> signal =
-        excerpt(samples, frames * kHop, first * kHop - kHalf, static_cast<int>(count - 1) * kHop + kWindow);
+        excerpt(samples, length, first * kHop - kHalf, static_cast<int>(count - 1) * kHop + kWindow);
     even.resize(count * kHalf);
     odd.resize(count * kHalf);
     for (size_t frame = 0; frame < count; ++frame) {

@@ -13,6 +13,7 @@ set_target_properties(check_flac PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_B
 target_include_directories(check_flac PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(check_flac PRIVATE headrace_media PkgConfig::FFmpeg)
 
-add_executable(stages ${PROJECT_SOURCE_DIR}/tests/tools/stages.cc)
+# It takes one file of tasks/, and so need not wait for Arrow's users to compile.
+add_executable(stages ${PROJECT_SOURCE_DIR}/tests/tools/stages.cc ../tasks/visual_opener.cc)
 set_target_properties(stages PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(stages PRIVATE headrace_engine headrace_media)

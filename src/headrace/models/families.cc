@@ -4,6 +4,7 @@
 
 #include "headrace/base/error.h"
 #include "headrace/models/decoder/chat_model.h"
+#include "headrace/models/decoder/speech_model.h"
 #include "headrace/models/model.h"
 #include "headrace/models/translation/translator.h"
 #include "headrace/models/whisper/whisper.h"
@@ -11,12 +12,20 @@
 namespace headrace {
 namespace {
 
+constexpr bool kProven = true;
+
 constexpr std::array kFamilies = {
-    Family{"whisper", whisper::load},          Family{"t5", translation::load_t5},
-    Family{"bart", translation::load_bart},    Family{"marian", translation::load_bart},
-    Family{"m2m_100", translation::load_bart}, Family{"llama", decoder::load_llama},
-    Family{"qwen2", decoder::load_llama},      Family{"qwen3", decoder::load_llama},
-    Family{"smolvlm", decoder::load_smolvlm},
+    Family{"whisper", whisper::load, kProven},
+    Family{"qwen3_asr", decoder::load_qwen_asr},
+    Family{"arkasr", decoder::load_audio8},
+    Family{"t5", translation::load_t5, kProven},
+    Family{"bart", translation::load_bart, kProven},
+    Family{"marian", translation::load_bart},
+    Family{"m2m_100", translation::load_bart},
+    Family{"llama", decoder::load_llama, kProven},
+    Family{"qwen2", decoder::load_llama},
+    Family{"qwen3", decoder::load_llama},
+    Family{"smolvlm", decoder::load_smolvlm, kProven},
 };
 
 }  // namespace

@@ -140,6 +140,13 @@ ModelFiles resolve_folder(const fs::path& typed, const ConfigCheck& check_config
   if (!fs::is_directory(typed)) {
     throw UsageError("{} is a file. Give --model the folder that holds config.json and the weights.", typed.string());
   }
+  const fs::path projector = "weights/audio_projector.npz";
+  if (fs::exists(typed / projector) || fs::exists(typed / "model_bundle" / projector)) {
+    throw UsageError(
+        "{} is Audio8's ONNX release. Give --model the maker's original checkpoint, AutoArk-AI/Audio8-ASR-0.1B. "
+        "--precision takes the place of cache_precision, and --encoder-precision of audio_precision.",
+        typed.string());
+  }
   if (!fs::exists(typed / kConfig)) {
     throw UsageError("The folder {} has no config.json. Give --model {}.", typed.string(),
                      fs::exists(typed / "snapshots") ? "one of the folders in its snapshots/"

@@ -44,6 +44,11 @@ ModelLayout layout_of(const fs::path& config, std::string_view type) {
                        {.required = {whole}, .optional = {settings}, .extra = {pieces}},
                        {.required = {pieces, "special_tokens_map.json"}, .optional = {settings, added, "vocab.json"}}}};
   }
+  if (type == "qwen3_asr" || type == "arkasr") {
+    ModelLayout layout = decoder_layout(false);
+    layout.extra = {"preprocessor_config.json", "processor_config.json"};
+    return layout;
+  }
   if (type == "llama" || type == "qwen2" || type == "qwen3") return decoder_layout(false);
   if (type == "qwen3_5_text") return decoder_layout(false);
   if (type == "qwen3_5" || type == "qwen3_vl") return decoder_layout(true);

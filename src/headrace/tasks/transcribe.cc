@@ -121,15 +121,15 @@ class Transcribe final : public Task {
     std::deque<Future<std::vector<Heard>>> flying;
     std::exception_ptr failure;
     double share = 0;
+    bool settled = !transcript.language.empty();
     // After a failure it goes on until every piece has landed, since they use this task.
     for (bool more = true; more || !flying.empty();) {
-      // Until speech has shown the language, pieces go one at a time, so that all later ones share it.
-      const bool launch = more && (flying.empty() || (!transcript.language.empty() && take_spare_piece()));
+      // Until speech has shown the language, or that the model names none, pieces go one at a time.
+      const bool launch = more && (flying.empty() || (settled && take_spare_piece()));
       const bool holds_spare = launch ? !flying.empty() : flying.size() > 1;
       try {
         if (launch) {
           if (stop_.stop_requested()) throw Cancelled();
-          options.speech.language = transcript.language;
           if (std::optional<Piece> piece = pieces.next()) {
             flying.push_back(hear_piece(std::move(*piece), options, holds_spare));
             continue;
@@ -144,6 +144,8 @@ class Transcribe final : public Task {
             const double before = std::exchange(share, pieces.share_before(std::llround(heard.start * kSampleRate)));
             partial_rows_ += share - before;
           }
+          if (!settled) options.speech.language = transcript.language;
+          settled = settled || transcript.scored_tokens > 0;
         }
       } catch (...) {
         if (!failure) failure = std::current_exception();

@@ -6,6 +6,7 @@
 #include "headrace/models/decoder/conversation.h"
 #include "headrace/models/decoder/llama.h"
 #include "headrace/models/decoder/reply_writer.h"
+#include "headrace/models/decoder/transcriber.h"
 #include "headrace/models/repetition.h"
 
 namespace headrace::decoder {
@@ -14,32 +15,12 @@ namespace {
 // In all the questions and answers of one request.
 constexpr int kMostScoredTokens = 1 << 17;
 
-// What a checkpoint asks of every search.
-struct Generation {
-  Generation(const Checkpoint& checkpoint, const Conversation& conversation, int vocabulary_size)
-      : vocabulary(vocabulary_size) {
-    const Config& asked = fs::exists(checkpoint.generation.path()) ? checkpoint.generation : checkpoint.config;
-    constexpr std::string_view kEnd = "eos_token_id";
-    if (asked.spelling(kEnd).value_or("").starts_with('[')) {
-      ends = *asked.find<std::vector<int>>(kEnd);
-    } else if (const std::optional<int> end = asked.find<int>(kEnd)) {
-      ends = {*end};
-    }
-    if (const ChatFormat* format = conversation.format()) {
-      if (const std::optional<int> end = conversation.tokenizer().special(format->end_mark())) ends.push_back(*end);
-    }
-    banned = banned_tokens(asked, ends);
-    repetition_penalty = asked.find<float>("repetition_penalty").value_or(1);
-    // Most chat models ask to be sampled, but a job samples only when it is told to.
-    settings = read_search_settings(asked, {"do_sample", "repetition_penalty"});
-  }
-
-  int vocabulary;
-  std::vector<int> ends;
-  std::vector<int> banned;
-  float repetition_penalty = 1;
-  SearchSettings settings;
-};
+std::vector<int> end_of_turn(const Conversation& conversation) {
+  const ChatFormat* format = conversation.format();
+  if (format == nullptr) return {};
+  const std::optional<int> end = conversation.tokenizer().special(format->end_mark());
+  return end ? std::vector{*end} : std::vector<int>();
+}
 
 class ChatRules final : public Rules {
  public:
@@ -73,7 +54,9 @@ class ChatModel final : public Model {
   ChatModel(const Checkpoint& checkpoint, const Device& device, NetworkReader read)
       : network_(load_network(checkpoint, device, read)),
         conversation_(checkpoint, network_->senses(), network_->vocabulary()),
-        generation_(checkpoint, conversation_, network_->vocabulary()) {}
+        generation_(checkpoint, end_of_turn(conversation_), network_->vocabulary()) {
+    if (network_->senses().dictation) transcriber_.emplace(*network_, conversation_.tokenizer(), generation_);
+  }
 
   [[nodiscard]] const Network& network() const override { return *network_; }
   [[nodiscard]] size_t weight_bytes() const override { return weights_.bytes; }
@@ -87,12 +70,14 @@ class ChatModel final : public Model {
     Abilities able = {.kind = RequestKind::chat,
                       .context_tokens = context(),
                       .has_chat_format = conversation_.format() != nullptr,
+                      .transcribes = transcriber_.has_value(),
                       .hears = senses.hearing != nullptr};
     if (senses.vision) able.frames.emplace(senses.vision->usual_frames()).sound = able.hears;
     return able;
   }
 
   void check(const RequestOptions& options) const override {
+    if (transcriber_ && options.kind == RequestKind::speech) transcriber_->check(options);
     const ChatOptions& chat = options.chat;
     if (std::ranges::any_of(chat.stop, &std::string::empty)) throw UsageError("--stop cannot be empty.");
     const Vision* vision = network_->senses().vision.get();
@@ -108,6 +93,9 @@ class ChatModel final : public Model {
   }
 
   Future<Reply> answer(Request request, Session& session) const override {
+    if (transcriber_ && request.options.kind == RequestKind::speech) {
+      co_return co_await transcriber_->answer(request, session);
+    }
     Conversation::Start start = conversation_.start(request);
     request.messages.clear();  // the prompt has small copies of their pictures
     if (request.branches.empty()) co_return co_await generate(request, start, session);
@@ -234,6 +222,7 @@ class ChatModel final : public Model {
   std::unique_ptr<DecoderNetwork> network_;
   Conversation conversation_;
   Generation generation_;
+  std::optional<Transcriber> transcriber_;
 };
 
 bool is_tied(const Config& config) { return config.find<bool>("tie_word_embeddings").value_or(false); }

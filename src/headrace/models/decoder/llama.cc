@@ -76,7 +76,7 @@ LlamaKind llama_kind(const Config& config) {
 
 std::unique_ptr<DecoderNetwork> read_llama(const Config& config, const LlamaPlace& place, Precision precision,
                                            Senses senses, Weights& weights) {
-  const auto& [kind, prefix, output, tied] = place;
+  const auto& [kind, prefix, output, tied, rows_per_step] = place;
   require_full_attention(config);
 
   // A config that lies inside another leaves out what equals Transformers' defaults.
@@ -112,7 +112,7 @@ std::unique_ptr<DecoderNetwork> read_llama(const Config& config, const LlamaPlac
                          .heads = key_heads,
                          .head_size = head_size,
                          .narrow = precision != Precision::fp32},
-                .rows_per_step = 32}};
+                .rows_per_step = rows_per_step}};
 
   for (int i = 0; i < layers.needs.page.layers; ++i) {
     const auto name = [&](std::string_view module) { return fmt::format("{}layers.{}.{}", prefix, i, module); };

@@ -13,7 +13,8 @@ struct LlamaPlace {
   LlamaKind kind = LlamaKind::llama;
   std::string prefix = "model.";  // of its tensors' names
   std::string output = "lm_head";
-  bool tied = false;  // whether the output layer is the embedding
+  bool tied = false;       // whether the output layer is the embedding
+  int rows_per_step = 32;  // see Needs
 };
 
 // Of a config whose model_type is one of these, or is left out.

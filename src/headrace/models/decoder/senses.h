@@ -44,10 +44,32 @@ class Hearing {
   virtual Tensor encode(Step& step, const Features& sound) const = 0;
 };
 
+// How a family that hears is asked for a transcript, and how its answer is read.
+class Dictation {
+ public:
+  struct Words {
+    std::string text;
+    std::string language;  // Whisper's code, if the answer names one
+  };
+
+  virtual ~Dictation() = default;
+
+  // Throws UsageError for a language, a task, a prompt or hotwords that the family cannot take.
+  virtual void check(const SpeechOptions& options) const = 0;
+  // Writes the whole prompt, in which `hearing` plays the request's audio.
+  virtual void ask(const Request& request, const Hearing& hearing, PromptWriter& prompt) const = 0;
+  [[nodiscard]] virtual Words read(std::span<const int> answer, const Tokenizer& tokenizer) const {
+    return {.text = tokenizer.decode(answer)};
+  }
+  // Whether hotwords raise their tokens' logits, for a family whose prompt has no place for them.
+  [[nodiscard]] virtual bool boosts_hotwords() const { return false; }
+};
+
 // Each is null if the model lacks it.
 struct Senses {
   std::unique_ptr<Vision> vision;
   std::unique_ptr<Hearing> hearing;
+  std::unique_ptr<Dictation> dictation;  // with it, and hearing, a decoder transcribes
 };
 
 // Called twice, by load_weights(). `width` is the decoder's.
