@@ -54,6 +54,7 @@ class SchedulerTest : public testing::Test {
         for (int i = 0; i <= position; ++i) history.push_back(at(i));
       }
     }
+    if (recurrent_) follow_states(plan, histories);
     std::vector<LogitSummary> answers;
     for (const LogitQuery& query : plan.queries) {
       LogitSummary& answer = answers.emplace_back(LogitSummary{.log_sum = 0});
@@ -63,12 +64,32 @@ class SchedulerTest : public testing::Test {
     for (Scheduler::Done& done : scheduler_.finish(answers)) done_.emplace(done.request, std::move(done));
   }
 
+  // A state is the whole history here, so it has to agree with the pages. They are written in turn, so a sequence would
+  // notice if an earlier one had changed what it reads.
+  void follow_states(const StepPlan& plan, std::span<const Tokens> histories) {
+    states_.resize(scheduler_.pages().states().size());
+    for (const StepPlan::Sequence& sequence : plan.sequences) {
+      const Tokens& after = histories[sequence.rows - 1];
+      EXPECT_EQ(sequence.old_state == kNoState ? Tokens() : states_[sequence.old_state],
+                Tokens(after.begin(), after.end() - sequence.rows));
+      if (sequence.new_state != kNoState) states_[sequence.new_state] = after;
+      histories = histories.subspan(sequence.rows);
+    }
+  }
+
+  void use_states(const SchedulerLimits& limits) {
+    scheduler_ = Scheduler(limits);
+    recurrent_ = true;
+    next_ = surely_digest;
+  }
+
   Outcome run(Pass pass) {
     done_.clear();
     const bool pass_reuses = pass.reuse;
     scheduler_.add(0, std::move(pass));
     while (!scheduler_.empty()) step();
-    EXPECT_LE(scheduler_.pages().in_use(), pass_reuses ? 4 : 0);
+    EXPECT_LE(scheduler_.pages().in_use(), !pass_reuses ? 0 : recurrent_ ? 32 : 4);
+    EXPECT_LE(scheduler_.pages().states().in_use(), pass_reuses ? 4 : 0);
     return done_.at(0).outcome;
   }
 
@@ -79,6 +100,8 @@ class SchedulerTest : public testing::Test {
   PlainRules rules_{100, kEnd};
   Scheduler scheduler_{{.prompt_tokens = 8, .idle_pages = 4}};
   std::vector<std::array<int, kPageTokens>> pages_;
+  bool recurrent_ = false;
+  std::vector<Tokens> states_;
   std::vector<int> step_rows_;
   int pictures_read_ = 0;
   int most_pages_ = 0;
@@ -225,6 +248,58 @@ TEST_F(SchedulerTest, WhenPagesRunShortNewerPassesStartAgainAndTellEachTokenOnce
     while (text.size() <= 90) text.push_back(digest(text));
     EXPECT_EQ(joined({i}, told[i]), text);
     EXPECT_EQ(done_.at(i).outcome.tokens, told[i]);
+  }
+}
+
+TEST_F(SchedulerTest, EachBeamGoesOnFromItsParentsState) {
+  use_states({.prompt_tokens = 8, .state_pages = 5});
+  next_ = [](const Tokens& history) -> std::map<int, float> {
+    const float share = static_cast<float>(digest(history) % 89 + 5) / 100;
+    return {{1, share}, {2, 1 - share}};
+  };
+  EXPECT_EQ(run({.prompt = Tokens(20, 7), .rules = &rules_, .max_new_tokens = 30, .beam = 3}).tokens.size(), 30);
+  EXPECT_THAT(states_.size(), testing::AllOf(testing::Ge(3), testing::Le(6)));
+}
+
+TEST_F(SchedulerTest, OfAHundredTwigsFewHaveAStateAtOnce) {
+  use_states({.prompt_tokens = 512, .state_pages = 5, .forks = 4});
+  Pass pass = {.prompt = Tokens(9, 7)};
+  for (int i = 0; i < 100; i += 2) {
+    pass.twigs.push_back({.tokens = {i}});
+    pass.twigs.push_back({.parent = i, .tokens = {3}, .probes = {{.row = 0}}});
+  }
+  const Outcome outcome = run(pass);
+  for (int i = 0; i < 50; ++i) EXPECT_EQ(outcome.probes.at(i).best[0].token, digest(joined(pass.prompt, {2 * i, 3})));
+  EXPECT_LE(states_.size(), 1 + 2 * 4);
+}
+
+TEST_F(SchedulerTest, APromptIsTakenUpOnlyWhereAStateWasKept) {
+  use_states({.prompt_tokens = 64, .idle_pages = 4, .state_pages = 5, .snapshot_tokens = 10});
+  const auto reused = [&](const Tokens& prompt) {
+    const Outcome outcome = run({.prompt = prompt, .reuse = true, .rules = &rules_, .max_new_tokens = 2});
+    EXPECT_THAT(outcome.tokens, ElementsAre(digest(prompt), digest(joined(prompt, {digest(prompt)}))));
+    return outcome.reused_tokens;
+  };
+  const Tokens start(21, 7);
+  EXPECT_EQ(reused(joined(start, Tokens(30, 1))), 0);
+  EXPECT_EQ(reused(joined(start, Tokens(60, 1))), 43);  // as a chat's next turn
+  EXPECT_EQ(reused(joined(start, Tokens(30, 2))), 0);   // which shows where prompts part
+  for (int row = 3; row < 12; ++row) EXPECT_EQ(reused(joined(start, Tokens(30, row))), 21);
+  for (int row = 20; row < 30; ++row) EXPECT_EQ(reused(Tokens(30, row)), 0);
+  EXPECT_EQ(reused(joined(start, {1})), 21);
+}
+
+TEST_F(SchedulerTest, StatesCountAsMemoryAndAPassThatLosesItsOwnStartsAgain) {
+  use_states({.prompt_tokens = 8, .pages = 28, .state_pages = 10});
+  constexpr int kPasses = 4;
+  for (int i = 0; i < kPasses; ++i) scheduler_.add(i, {.prompt = {i}, .rules = &rules_, .max_new_tokens = 90});
+  while (!scheduler_.empty()) step();
+  EXPECT_EQ(states_.size(), 2);
+  EXPECT_GT(std::accumulate(step_rows_.begin(), step_rows_.end(), 0), kPasses * 90);
+  for (int i = 0; i < kPasses; ++i) {
+    Tokens text = {i};
+    while (text.size() <= 90) text.push_back(digest(text));
+    EXPECT_EQ(joined({i}, done_.at(i).outcome.tokens), text);
   }
 }
 

@@ -22,15 +22,20 @@ void expect_labelled_by_time(const Seen& seen, double rate) {
   EXPECT_THAT(seen.video->times(), Pointwise(DoubleNear(0.001), times));
 }
 
-TEST_F(Films, AtAConstantRateTheFramesAreThoseThatTransformersChooses) {
-  std::ifstream cases(HEADRACE_SOURCE_DIR "/tests/expected/frame_choices.txt");
+class ChosenFrames : public Films, public testing::WithParamInterface<FrameRule> {};
+INSTANTIATE_TEST_SUITE_P(Rules, ChosenFrames, testing::Values(FrameRule::smolvlm, FrameRule::qwen));
+
+TEST_P(ChosenFrames, AtAConstantRateAreThoseThatTransformersChooses) {
+  const bool qwen = GetParam() == FrameRule::qwen;
+  std::ifstream cases(fs::path(HEADRACE_SOURCE_DIR "/tests/expected") /
+                      (qwen ? "qwen_frames.txt" : "frame_choices.txt"));
   int count = 0;
   for (std::string line; std::getline(cases, line); ++count) {
     SCOPED_TRACE(line);
     std::istringstream fields(line);
     int frames = 0;
     std::string rate;
-    FrameChoice choice;
+    FrameChoice choice = {.min_frames = qwen ? 4 : 1, .rule = GetParam()};
     fields >> frames >> rate >> choice.fps >> choice.max_frames;
     const std::vector<int> expected(std::istream_iterator<int>(fields), {});
     const std::string name = std::to_string(frames);
@@ -43,7 +48,7 @@ TEST_F(Films, AtAConstantRateTheFramesAreThoseThatTransformersChooses) {
       EXPECT_FALSE(seen.video->damaged());
     }
   }
-  EXPECT_EQ(count, 9);
+  EXPECT_EQ(count, qwen ? 7 : 9);
 }
 
 TEST_F(Films, EveryContainerGivesTheSameFramesAndTimes) {

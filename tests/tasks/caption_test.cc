@@ -131,6 +131,12 @@ TEST_F(CaptionTest, TheDescriptionTheEventsAndTheReasoningGoToTheirColumns) {
   EXPECT_EQ(asked(0).prompt, "system: Be brief.\nuser: [video]Film?");
 }
 
+TEST_F(CaptionTest, MarlinsCaptionAfterATagThatItNeverClosesIsNoReasoning) {
+  reply_->text = "<think>\nScene: A hall.\nEvents:\n<2.0 - 5.0> A dog";
+  EXPECT_THAT(caption().get().values, ElementsAre(Value("a.mp4"), Value("A hall."), Value(Events{{2, 5, "A dog"}}),
+                                                  Value(), Value(25.0), Value(std::vector{0.0})));
+}
+
 TEST_F(CaptionTest, AStillHasItsOwnPromptAndNoTimesOrSegments) {
   options_.segment_seconds = 1;
   reply_->text = "<0 - 1> A sign";

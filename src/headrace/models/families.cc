@@ -4,6 +4,7 @@
 
 #include "headrace/base/error.h"
 #include "headrace/models/decoder/chat_model.h"
+#include "headrace/models/decoder/qwen.h"
 #include "headrace/models/decoder/speech_model.h"
 #include "headrace/models/model.h"
 #include "headrace/models/translation/translator.h"
@@ -26,6 +27,9 @@ constexpr std::array kFamilies = {
     Family{"qwen2", decoder::load_llama},
     Family{"qwen3", decoder::load_llama},
     Family{"smolvlm", decoder::load_smolvlm, kProven},
+    Family{"qwen3_vl", decoder::load_qwen3_vl},
+    Family{"qwen3_5", decoder::load_qwen3_5},
+    Family{"qwen3_5_text", decoder::load_qwen3_5},
 };
 
 }  // namespace

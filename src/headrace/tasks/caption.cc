@@ -73,7 +73,10 @@ struct Film {
     truncated |= seen.reply.truncated;
     looping |= seen.reply.looping;
     unknown_tokens |= seen.reply.unknown_tokens;
-    const Reasoned split = split_reasoning(seen.reply.text);
+    Reasoned split = split_reasoning(seen.reply.text);
+    // Marlin-2B opens the tag, and then writes its caption without closing it.
+    if (split.answer.empty() && split.reasoning.value_or("").starts_with("Scene:"))
+      split = {.answer = *split.reasoning};
     add_paragraph(reasoning, split.reasoning.value_or(""));
     if (!seen.seconds) return add_paragraph(caption, trim(split.answer));
 

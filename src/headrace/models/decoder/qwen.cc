@@ -133,15 +133,10 @@ Senses read_senses(const Checkpoint& checkpoint, const Config& text, Precision p
       !text.section("rope_parameters").spelling("mrope_section")) {
     refuse(text, "RoPE with no mrope_section");
   }
-  return {.vision = read_qwen_vision(checkpoint, text.size("hidden_size", 16384), precision, weights)};
+  return {.vision = std::make_unique<QwenVision>(checkpoint, text.size("hidden_size", 16384), precision, weights)};
 }
 
 }  // namespace
-
-std::unique_ptr<Vision> read_qwen_vision(const Checkpoint& checkpoint, int width, Precision precision,
-                                         Weights& weights) {
-  return std::make_unique<QwenVision>(checkpoint, width, precision, weights);
-}
 
 std::unique_ptr<Model> load_qwen3_vl(const Checkpoint& checkpoint, const Device& device, const Precisions& precisions) {
   const Config text = with_default(checkpoint.config.section("text_config"), "rope_theta", 500'000);
@@ -154,8 +149,8 @@ std::unique_ptr<Model> load_qwen3_vl(const Checkpoint& checkpoint, const Device&
 std::unique_ptr<Model> load_qwen3_5(const Checkpoint& checkpoint, const Device& device, const Precisions& precisions) {
   const Config& config = checkpoint.config;
   const bool sees = config.find<std::string>("model_type") == "qwen3_5";
-  const Config text =
-      with_default(config.spelling("text_config") ? config.section("text_config") : config, "partial_rotary_factor", 0.25);
+  const Config text = with_default(config.spelling("text_config") ? config.section("text_config") : config,
+                                   "partial_rotary_factor", 0.25);
   LlamaPlace place = place_of(config, text);
   if (!sees && checkpoint.tensors.contains("model.norm.weight")) place.prefix = "model.";
   return load_chat_model(checkpoint, device, [&](Weights& weights) {
