@@ -27,7 +27,8 @@ CONFIGS = {
     # Its tower's heads have to be padded, as those of the larger checkpoints do.
     "qwen3_5": {
         "text_config": HYBRID, "tie_word_embeddings": False,
-        "vision_config": TOWER | {"model_type": "qwen3_5", "depth": 2, "hidden_size": 48, "deepstack_visual_indexes": []},
+        "vision_config": TOWER | {"model_type": "qwen3_5", "depth": 2, "hidden_size": 48,
+                                  "deepstack_visual_indexes": []},
     },
     "qwen3_vl": {
         "text_config": TEXT | {"model_type": "qwen3_vl_text", "num_hidden_layers": 3, "rope_theta": 500,

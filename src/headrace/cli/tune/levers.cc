@@ -21,7 +21,7 @@ constexpr auto kLevers =
                                      "length-extra", "length-min", "skip-similar"});
 constexpr auto kOtherTriedFlags =
     std::to_array<std::string_view>({"model", "precision", "beam", "max-new-tokens", "fps", "max-frames", "no-tiles",
-                                     "no-sound", "no-fallback", "no-think", "method"});
+                                     "no-sound", "no-fallback", "no-think", "max-pixels", "method"});
 
 TuneAxis values_of(Kind kind, const std::string& flag, const std::vector<std::string>& values) {
   TuneAxis axis{.kind = kind};
