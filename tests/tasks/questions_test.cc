@@ -89,10 +89,12 @@ ScoreRequest request_about(std::string_view state) {
 
 TEST(Questions, AStateIsTextOrAnObjectWithoutAudio) {
   EXPECT_EQ(request_about(R"("Hello")").text, "Hello");
-  const ScoreRequest request = request_about(R"({"text": "", "audio": [], "videos": ["a.mp4"], "images": ["b.png"]})");
-  EXPECT_THAT(request.media, ElementsAre(testing::FieldsAre("state.images[0]", "b.png", false),
-                                         testing::FieldsAre("state.videos[0]", "a.mp4", true)));
-  for (const auto& [state, message] : {std::pair(R"({"audio": ["a.wav"]})", "state.audio must be empty"),
+  const ScoreRequest request =
+      request_about(R"({"text": "", "audio": ["c.wav"], "videos": ["a.mp4"], "images": ["b.png"]})");
+  EXPECT_THAT(request.media, ElementsAre(testing::FieldsAre("state.images[0]", "b.png", false, false),
+                                         testing::FieldsAre("state.videos[0]", "a.mp4", true, false),
+                                         testing::FieldsAre("state.audio[0]", "c.wav", false, true)));
+  for (const auto& [state, message] : {std::pair(R"({"audio": "a.wav"})", "state.audio must be a list"),
                                        std::pair(R"({"video": ["a.mp4"]})", "Did you mean videos?"),
                                        std::pair(R"({"videos": "a.mp4"})", "state.videos must be a list"),
                                        std::pair(R"(" ")", "state must have a text")}) {

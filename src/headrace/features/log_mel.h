@@ -1,18 +1,16 @@
 #pragma once
 
-#include <memory>
 #include <span>
-#include <vector>
 
 #include "headrace/features/features.h"
-#include "headrace/kernels/device.h"
+#include "headrace/features/mel_bank.h"
 
 namespace headrace {
 
 // Whisper's log-mel spectrogram of 16 kHz audio. Safe from several threads.
 class LogMel {
  public:
-  static constexpr int kHop = 160;
+  static constexpr int kHop = MelBank::kHop;
 
   explicit LogMel(int bins);
 
@@ -20,13 +18,7 @@ class LogMel {
   [[nodiscard]] Features compute(std::span<const float> samples, int frames) const;
 
  private:
-  Linear make_layer(const std::vector<float>& weights, int outputs);
-
-  std::unique_ptr<Device> cpu_;
-  std::vector<Buffer> buffers_;
-  Linear cosines_;
-  Linear sines_;
-  Linear filters_;
+  MelBank bank_;
 };
 
 }  // namespace headrace

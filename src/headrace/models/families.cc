@@ -4,6 +4,7 @@
 
 #include "headrace/base/error.h"
 #include "headrace/models/decoder/chat_model.h"
+#include "headrace/models/decoder/gemma.h"
 #include "headrace/models/decoder/qwen.h"
 #include "headrace/models/decoder/speech_model.h"
 #include "headrace/models/model.h"
@@ -30,6 +31,8 @@ constexpr std::array kFamilies = {
     Family{"qwen3_vl", decoder::load_qwen3_vl},
     Family{"qwen3_5", decoder::load_qwen3_5},
     Family{"qwen3_5_text", decoder::load_qwen3_5},
+    Family{"gemma4", decoder::load_gemma4},
+    Family{"gemma4_text", decoder::load_gemma4},
 };
 
 }  // namespace

@@ -145,6 +145,11 @@ std::optional<std::string> whisper_language_code(std::string_view code_or_name) 
   }
 }
 
+std::string_view whisper_language_name(std::string_view code_or_name) {
+  const std::optional<std::string> code = whisper_language_code(code_or_name);
+  return code ? find_language(*code)->name : std::string_view();
+}
+
 std::vector<std::string> nearest_whisper_languages(std::string_view typed) {
   // Countries' codes are often typed for their languages', and spelling alone would point elsewhere.
   static constexpr auto kCountries = std::to_array<std::array<std::string_view, 2>>(

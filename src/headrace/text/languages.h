@@ -11,6 +11,9 @@ namespace headrace {
 // "en", "eng", "en-US" and "English" all give "en". A given checkpoint may still lack the language.
 std::optional<std::string> whisper_language_code(std::string_view code_or_name);
 
+// Its English name, or nothing.
+std::string_view whisper_language_name(std::string_view code_or_name);
+
 // For an error message: up to three languages that `typed` could be a slip for, each as "German (de)".
 std::vector<std::string> nearest_whisper_languages(std::string_view typed);
 

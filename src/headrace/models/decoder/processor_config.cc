@@ -27,7 +27,12 @@ std::array<float, 3> in_bytes(const Config& processor, std::string_view key) {
 }
 
 void require_plain_steps(const Config& processor, Resampling resampling) {
-  for (const char* key : {"do_resize", "do_rescale", "do_normalize"}) {
+  require_resize_and_rescale(processor, resampling);
+  require(processor.find<bool>("do_normalize").value_or(true), processor, "do_normalize turned off");
+}
+
+void require_resize_and_rescale(const Config& processor, Resampling resampling) {
+  for (const char* key : {"do_resize", "do_rescale"}) {
     require(processor.find<bool>(key).value_or(true), processor, fmt::format("{} turned off", key));
   }
   const bool lanczos = resampling == Resampling::lanczos;

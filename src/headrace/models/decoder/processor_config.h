@@ -17,7 +17,9 @@ int size_or(const Config& config, std::string_view key, int usual, int most);
 Config processor_config(const fs::path& folder, std::string_view section, std::string_view file);
 // image_mean or image_std: for each colour, in steps of a byte.
 std::array<float, 3> in_bytes(const Config& processor, std::string_view key);
-// That it resizes with this filter, divides by 255 and normalises.
+// That it resizes with this filter and divides by 255.
+void require_resize_and_rescale(const Config& processor, Resampling resampling);
+// And that it normalises.
 void require_plain_steps(const Config& processor, Resampling resampling);
 
 }  // namespace headrace::decoder

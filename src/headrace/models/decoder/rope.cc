@@ -47,12 +47,19 @@ void add_positions(const Run& run, std::span<const PlacedMedia> media, std::vect
 Rope::Rope(const Config& rope, int width, float usual_theta) : axes_(width / 2) {
   const std::string type =
       rope.find<std::string>("rope_type").value_or(rope.find<std::string>("type").value_or("default"));
-  if (type != "default" && type != "linear" && type != "llama3") refuse(rope, fmt::format("RoPE of type {}", type));
+  if (type != "default" && type != "linear" && type != "llama3" && type != "proportional") {
+    refuse(rope, fmt::format("RoPE of type {}", type));
+  }
   const float theta = positive(rope, "rope_theta", usual_theta);
   for (int i = 0; i < width; i += 2) {
     float frequency = 1 / std::pow(theta, static_cast<float>(i) / static_cast<float>(width));
     if (type == "linear") frequency /= positive(rope, "factor");
     if (type == "llama3") frequency = llama3_frequency(frequency, rope);
+    if (type == "proportional") {  // only the fastest of the whole width's frequencies turn
+      const bool turns =
+          static_cast<float>(i + 2) <= positive(rope, "partial_rotary_factor", 1) * static_cast<float>(width);
+      frequency = turns ? frequency / positive(rope, "factor", 1) : 0;
+    }
     frequencies_.push_back(frequency);
   }
 
@@ -67,7 +74,8 @@ Rope Rope::of(const Config& config, int head_size, bool partial) {
   const Config rope = config.section(config.spelling("rope_scaling") ? "rope_scaling" : "rope_parameters");
   const float share = positive(rope, "partial_rotary_factor", positive(config, "partial_rotary_factor", 1));
   const int width = static_cast<int>(std::min(share, 2.0F) * static_cast<float>(head_size));
-  if (share != 1 && (!partial || width > head_size || width == 0 || width % 2 != 0)) {
+  if (share != 1 && (!partial || width > head_size || width == 0 ||
+                     rope.find<std::string>("rope_type") == "proportional" || width % 2 != 0)) {
     refuse(config, fmt::format("a partial_rotary_factor of {}", share));
   }
   return {rope, width, positive(config, "rope_theta", 10'000)};
