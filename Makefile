@@ -16,7 +16,7 @@ CXX_FILES = $(shell find src python tests -name '*.cc' -o -name '*.h')
 PYTHON_SOURCE := scripts bench python examples
 PIP_INSTALL := .env/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action=ignore
 
-.PHONY: all demo test test-browser test-package sanitize lint format bench bench-translate bench-generate bench-caption bench-decode bench-endpoint install clean environment configure
+.PHONY: all demo test test-browser test-package sanitize lint format verify bench bench-shapes bench-translate bench-generate bench-caption bench-decode bench-endpoint install clean environment configure
 
 all: configure
 	.env/bin/cmake --build $(BUILD) --target headrace
@@ -60,6 +60,14 @@ format: environment
 	@.env/bin/clang-format -i $(CXX_FILES)
 	.env/bin/ruff check --fix-only
 	.env/bin/ruff format
+
+verify: configure
+	$(if $(MODEL),,$(error Name a checkpoint: make verify MODEL=name))
+	.env/bin/cmake --build $(BUILD) --target stages
+	.env/bin/python bench/verify.py "$(MODEL)" --tool $(BUILD)/tests/stages $(VERIFY_ARGS)
+
+bench-shapes: all
+	.env/bin/python bench/shapes.py $(BENCH_ARGS)
 
 bench: all
 	.env/bin/python bench/run.py $(BENCH_ARGS)
