@@ -85,7 +85,7 @@ def finish(folder, ids, files, tensors, without):
 
 
 def follow_script(tensors, prefix, script):
-    """Silences the layers, and makes each token of the script follow the one before it. Of two, the first is likelier."""
+    """Silences the layers, so that each token of the script follows the one before. Of two, the first is likelier."""
     for name in tensors:
         if name.endswith(("o_proj.weight", "down_proj.weight")):
             tensors[name] *= 0

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from serving import serving
 from speech_decoders import CLIP_SAMPLES, TOWER, clip, write_audio8, write_qwen_asr
+from test_download import NAME, Hub
 
 EXPECTED = json.loads((Path(__file__).parents[1] / "expected/speech_decoders.json").read_text())
 FP32 = ("--precision", "fp32")
