@@ -59,7 +59,7 @@ class Parts {
 };
 
 // Copies the rows of the first parts to `block`, as many as it has room for, and returns those parts.
-std::span<Part> gather_rows(std::span<Part> parts, const Operand& from, Operand& block) {
+std::span<Part> take_rows(std::span<Part> parts, const Operand& from, Operand& block) {
   const int room = std::exchange(block.rows, 0);
   for (size_t i = 0; i < parts.size(); ++i) {
     if (i > 0 && parts[i].row == parts[i - 1].row) continue;
@@ -112,7 +112,7 @@ void CpuStep::summarise_group(const Linear& output, const Norm* norm, const Tens
     for (std::span<Part> left = parts.of(stretch); !left.empty();) {
       const Arena::Scope block_scope(scratch());
       Operand block = make_operand(scratch(), output, kBlockRows);
-      const std::span<Part> taken = gather_rows(left, operand, block);
+      const std::span<Part> taken = take_rows(left, operand, block);
       left = left.subspan(taken.size());
 
       int begin = output.outputs;
