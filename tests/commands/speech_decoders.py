@@ -96,11 +96,11 @@ def follow_script(tensors, prefix, script):
     return output
 
 
-def write_qwen_asr(folder, converted=False, says=(), without=(), tower=TOWER, text=QWEN_TEXT):
+def write_qwen_asr(folder, converted=False, says=(), without=(), tower=TOWER):
     """In the maker's layout, or as Transformers converts it. If it `says` some tokens, it says them of any sound."""
     words = [word for word in says if word not in ("<asr_text>", "<|im_end|>")]
     ids = write_tokenizer(folder, [*QWEN_MARKS.values(), "<asr_text>", *dict.fromkeys(words)])
-    text = {"vocab_size": max(ids.values()) + 4} | text | {"tie_word_embeddings": not says}
+    text = {"vocab_size": max(ids.values()) + 4} | QWEN_TEXT | {"tie_word_embeddings": not says}
     tensors = Tensors()
     add_tower(tensors, "thinker.audio_tower", tower, "thinker.audio_tower.proj")
     add_decoder(tensors, "thinker.model", text)
@@ -118,8 +118,7 @@ def write_qwen_asr(folder, converted=False, says=(), without=(), tower=TOWER, te
         for old, new in [*renamed, ("thinker.", "model.")]:
             tensors = {name.replace(old, new): values for name, values in tensors.items()}
     else:
-        rope = {"rope_scaling": MROPE | {"mrope_section": [text["head_dim"] // 2 - 10, 5, 5]}}
-        config["thinker_config"] = token | {"audio_config": tower, "text_config": text | rope}
+        config["thinker_config"] = token | {"audio_config": tower, "text_config": text | {"rope_scaling": MROPE}}
         config["support_languages"] = ["Chinese", "English", "German", "Filipino", "Russian"]
         files["preprocessor_config.json"] = EXTRACTOR | {"feature_extractor_type": "WhisperFeatureExtractor"}
         files["chat_template.json"] = {"chat_template": QWEN_TEMPLATE}
