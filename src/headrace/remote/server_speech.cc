@@ -1,6 +1,7 @@
 #include "headrace/remote/server_speech.h"
 
 #include <algorithm>
+#include <cstring>
 #include <cmath>
 
 #include "headrace/base/ascii.h"
