@@ -194,9 +194,9 @@ TEST_F(SchedulerTest, EachTwigSeesItsAncestorsAndNoOtherTwig) {
 
 TEST_F(SchedulerTest, TwigsOfALaterTurnWaitForAllOfAnEarlierOne) {
   next_ = surely_digest;
-  run({.prompt = Tokens(9, 7),
+  run({.prompt = Tokens(7, 7),
        .twigs = {{.tokens = {1, 2}}, {.tokens = Tokens(5, 3), .turn = 1}, {.parent = 0, .tokens = {4}}}});
-  EXPECT_THAT(step_rows_, ElementsAre(9, 2, 1, 5));
+  EXPECT_THAT(step_rows_, ElementsAre(7, 2, 1, 5));
 }
 
 TEST_F(SchedulerTest, APromptReusesTheFullPagesOfOneThatStartedAlike) {

@@ -133,8 +133,9 @@ TEST_F(CaptionTest, TheDescriptionTheEventsAndTheReasoningGoToTheirColumns) {
 
 TEST_F(CaptionTest, MarlinsCaptionAfterATagThatItNeverClosesIsNoReasoning) {
   reply_->text = "<think>\nScene: A hall.\nEvents:\n<2.0 - 5.0> A dog";
-  EXPECT_THAT(caption().get().values, ElementsAre(Value("a.mp4"), Value("A hall."), Value(Events{{2, 5, "A dog"}}),
-                                                  Value(), Value(25.0), Value(std::vector{0.0})));
+  EXPECT_THAT(caption().get().values,
+              ElementsAre(Value("a.mp4"), Value("Scene: A hall."), Value(Events{{2, 5, "A dog"}}), Value(), Value(25.0),
+                          Value(std::vector{0.0})));
 }
 
 TEST_F(CaptionTest, AStillHasItsOwnPromptAndNoTimesOrSegments) {
