@@ -46,8 +46,8 @@ def questions_for(reference: "Reference", args: argparse.Namespace, scratch: Pat
     from families.text import Translator
 
     if isinstance(reference, Translator):
-        languages = ("en", "de") if reference.names_languages() else ("", args.tag)
-        return {"text": Question("translation", args.text or SENTENCE, language=languages[0], target=languages[1])}
+        source, target = reference.languages(args.tag)
+        return {"text": Question("translation", args.text or SENTENCE, language=source, target=target)}
     samples = media.samples_of(args.sound)
     if not len(samples):
         sys.exit(f"{args.sound} has no sound.")

@@ -17,7 +17,7 @@ REFERENCES: dict[str, Callable[[Path, Any], Reference]] = {
     "qwen3_asr": speech.QwenAsr,
     "arkasr": speech.Audio8,
     **dict.fromkeys(["t5", "bart", "marian", "m2m_100"], text.Translator),
-    **dict.fromkeys(["llama", "qwen2", "qwen3", "qwen3_5_text"], text.Decoder),
+    **dict.fromkeys(["llama", "qwen2", "qwen3", "qwen3_5_text", "gemma4_text"], text.Decoder),
     "smolvlm": vision.SmolVlm,
     **dict.fromkeys(["qwen3_vl", "qwen3_5"], vision.QwenVision),
     "gemma4": vision.Gemma,

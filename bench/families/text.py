@@ -17,9 +17,11 @@ class Translator(Reference):
         self.model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=dtype)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
 
-    def names_languages(self) -> bool:
-        """Whether a request says that it is from English into German."""
-        return self.model.config.model_type in ("t5", "m2m_100")
+    def languages(self, tag: str) -> tuple[str, str]:
+        """The source and the target that a request names."""
+        if self.model.config.model_type in ("t5", "m2m_100"):
+            return "en", "de"
+        return "", tag or next(iter(getattr(self.tokenizer, "supported_language_codes", ())), "").strip("<>")
 
     def prepare(self, question: Question) -> Prepared:
         vocabulary = self.tokenizer.get_vocab()
