@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -139,15 +141,26 @@ def test_a_loop_is_stopped_retried_and_flagged_if_it_persists(run, sounds, tmp_p
 
 
 @each_family
-def test_each_pair_of_precisions_gives_its_own_result_near_the_reference(run, models, sounds, family):
+def test_each_pair_of_precisions_gives_its_own_result(run, models, sounds, family):
     found = {}
     for pair in itertools.product(PRECISIONS, repeat=2):
         flags = ["--precision", pair[0], "--encoder-precision", pair[1]]
         found[pair] = run(models[family], *flags, inputs=sounds[2:3], tokens=1)[0]["avg_logprob"]
-    for pair, logprob in found.items():
-        assert logprob == pytest.approx(found["fp32", "fp32"], abs=0.4 if "int4" in pair else 0.1), pair
     # The checkpoint is stored as bf16, so that precision changes nothing in the tower.
     assert len({logprob for (_, encoder), logprob in found.items() if encoder != "bf16"}) == 12
+
+
+@each_family
+def test_a_quantised_tower_stays_near_the_exact_one(headrace, models, sounds, scratch, tmp_path, family):
+    def rows(precision):
+        tool = headrace.binary.parents[1] / "tests/stages"
+        command = [tool, models[family], tmp_path, f"sound={sounds[3]}", f"precision={precision}", "tokens=1"]
+        subprocess.run(command, env=os.environ | {"HEADRACE_CACHE": scratch / "cache"}, check=True)
+        return np.load(tmp_path / "tower-0.npy")
+
+    exact = rows("fp32")
+    for precision, most in {"int8": 0.05, "int4": 0.3}.items():
+        assert 0 < (rows(precision) - exact).std() / exact.std() < most, precision
 
 
 @each_family
@@ -230,5 +243,5 @@ def test_audio8s_onnx_release_is_refused_with_the_checkpoint_to_use(run, tmp_pat
 
 
 def test_other_jobs_are_refused(headrace, models, examples):
-    flags = ["--prompt", "Hi", "--model", models["arkasr"]]
+    flags = ["--prompt", "{title}", "--model", models["arkasr"]]
     assert "headrace transcribe" in headrace("generate", examples / "products.csv", *flags, status=2).stderr
