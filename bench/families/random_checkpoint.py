@@ -6,6 +6,7 @@ import math
 import shutil
 import string
 import struct
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -25,21 +26,9 @@ Sizes = dict[str, tuple[int, ...]]
 
 
 def write_tiny(folder: Path, shape: Shape) -> None:
-    sys.path.append(str(ROOT / "tests/commands"))
-    from gemma_models import write_gemma
-    from qwen_models import merged, write_qwen
-    from speech_decoders import write_audio8, write_qwen_asr
-
-    if shape.family == "arkasr":
-        write_audio8(folder)
-    elif shape.family == "qwen3_asr":
-        write_qwen_asr(folder, converted=True)
-    elif shape.family == "gemma4":
-        write_gemma(folder)
-    else:
-        write_qwen(folder, shape.family)
-    for name, changes in ({"config.json": shape.config} | shape.processor).items():
-        (folder / name).write_text(json.dumps(merged(json.loads((folder / name).read_bytes()), changes)))
+    changes = json.dumps({"config.json": shape.config} | shape.processor)
+    script = ROOT / "tests/commands/tiny_checkpoint.py"
+    subprocess.run([sys.executable, script, shape.family, folder, changes], check=True)
 
 
 def grow_tokenizer(path: Path, size: int) -> None:
