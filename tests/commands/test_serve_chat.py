@@ -264,7 +264,7 @@ def test_urls_are_fetched_only_from_allowed_hosts_and_within_limits(server, site
         ({"messages": [{"role": "tool", "content": "4"}]}, 'messages[0].role is "tool"'),
         ({"messages": [*HELLO, {"role": "user"}]}, "messages[1].content is missing"),
         ({"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "tool_calls is not supported"),
-        ({"messages": [{"role": "user", "content": [{"type": "input_audio"}]}]}, '"input_audio", which is not'),
+        ({"messages": [{"role": "user", "content": [{"type": "file"}]}]}, '"file", which is not'),
         ({"messages": showing("video", "data:video/mp4;base64,anVuaw==")}, "messages[0].content[0]: "),
         ({"messages": showing("image", "data:image/png,a")}, "must be in base64"),
         ({"messages": showing("image", "a.png")}, "is not a data:"),

@@ -128,6 +128,44 @@ TEST_P(AttentionTest, GroupedRotaryAttentionIsRightAndTheSameHoweverThePromptIsC
   }
 }
 
+TEST_P(AttentionTest, AWindowHidesEarlierKeysAndIsTheSameHoweverThePromptIsCut) {
+  constexpr int kLength = 83;
+  constexpr int kSize = 32;
+  constexpr int kGroup = 2;
+  const PageShape shape = {1, 1, kSize, precision() != Precision::fp32, 4096};
+  const Values q = normal(kLength * kGroup * kSize), both = normal(kLength * 2 * kSize);
+  std::array<std::byte*, 6> pages{};
+  for (std::byte*& page : pages) std::memset(page = allocate(shape.bytes()), 0xff, shape.bytes());  // NaN
+  const headrace::Run whole = {kLength, 0, pages};
+  const Tensor stored = step_->upload(both, 2 * kSize);
+  step_->store_in_pages(stored, {&whole, 1}, shape, 0);
+  EXPECT_EQ(pages[0][shape.offset - 1], std::byte{0xff});
+
+  for (const int window : {1, 5, 16, 37}) {
+    const auto attend = [&](Step& step, int chunk) {
+      Values all;
+      for (int first = 0; first < kLength; first += chunk) {
+        const headrace::Run run = {std::min(chunk, kLength - first), first, pages};
+        const Tensor x = step.upload(rows_of(q, kGroup * kSize, first, run.rows), kGroup * kSize);
+        const Values out = step.download(step.attention_to_stored(x, {&run, 1}, shape, 0, {.window = window}));
+        all.insert(all.end(), out.begin(), out.end());
+      }
+      return all;
+    };
+    Values expected;
+    for (int end = 1; end <= kLength; ++end) {
+      const Tensor seen = stored.slice(std::max(end - window, 0), std::min(end, window));
+      const Values out = reference::attention(rows_of(q, kGroup * kSize, end - 1, 1), step_->download(seen.part(0, 2)),
+                                              step_->download(seen.part(1, 2)), 1, kSize, false);
+      expected.insert(expected.end(), out.begin(), out.end());
+    }
+    const Values all = attend(*threaded_, kLength);
+    EXPECT_LT(relative_error(all, expected), shape.narrow ? 0x1p-8 : 2e-6) << window;
+    EXPECT_EQ(attend(*step_, 1), all) << window;
+    EXPECT_EQ(attend(*step_, 5), all) << window;
+  }
+}
+
 TEST_P(AttentionTest, CausalAttentionIsRightAndTheSameInOneGoOrTokenByToken) {
   constexpr int kLength = 37;
   const PageShape shape = {.layers = 2, .heads = 3, .head_size = 32, .narrow = precision() != Precision::fp32};

@@ -28,6 +28,7 @@ std::vector<Turn> turns_of(simdjson::dom::array messages) {
     for (const Json part : simdjson::dom::array(message["content"])) {
       const std::string_view type = part["type"];
       turn.pieces.push_back({.kind = type == "text" ? Kind::text : type == "image" ? Kind::image : Kind::video});
+      if (type == "audio") turn.pieces.back().kind = Kind::sound;
       if (type == "text") turn.pieces.back().text = std::string_view(part["text"]);
     }
   }
@@ -72,6 +73,22 @@ TEST_F(ChatFormatTest, EachFormatSpellsAChatAsJinjaDoes) {
     EXPECT_EQ(spelled(format->render(turns_of(line["messages"]), line["think"])), std::string_view(line["prompt"]));
   };
   EXPECT_EQ(for_each_case("chats.jsonl", check), 23);
+}
+
+TEST_F(ChatFormatTest, EachRevisionOfGemmasSpellsAChatAsJinjaDoes) {
+  const auto check = [&](Json revision) {
+    const auto format = load(revision["template"]);
+    for (const Json line : simdjson::dom::array(revision["cases"])) {
+      std::string text;
+      for (const auto& [kind, words] : format->render(turns_of(line["messages"]), line["think"])) {
+        text += std::array<std::string, 5>{words, words, "<|image|>", "<|video|>", "<|audio|>"}.at(size_t(kind));
+      }
+      EXPECT_EQ(text, std::string_view(line["prompt"])) << revision["revision"];
+    }
+  };
+  EXPECT_EQ(for_each_case("gemma/chats.jsonl", check), 3);
+  const std::string worded = read_file(data_folder() / "gemma/latest.jinja") + "{{ 'You are a bot.' }}";
+  EXPECT_THAT([&] { return load(worded); }, ThrowsMessage<UsageError>(HasSubstr("You are a bot.")));
 }
 
 TEST_F(ChatFormatTest, AUsersTextIsNeverAMarkAndTheCutStaysWhereItIs) {

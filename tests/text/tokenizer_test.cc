@@ -146,6 +146,16 @@ TEST_F(DecoderTokenizerTest, EachFamilyEncodesAsHuggingFaceDoes) {
   for (const char* family : {"smolvlm", "llama3", "qwen"}) expect_splits(data_folder() / family, family);
 }
 
+TEST_F(DecoderTokenizerTest, GemmasMergesCharactersAndFallsBackOnBytesAsHuggingFaceDoes) {
+  const auto gemma = load_tokenizer(data_folder() / "gemma");
+  const auto check = [&](Json line) {
+    EXPECT_EQ(gemma->encode(line["text"]), ids_of(line["ids"])) << line["text"];
+    EXPECT_EQ(gemma->decode(ids_of(line["ids"])), std::string_view(line["decoded"]));
+  };
+  EXPECT_EQ(for_each_case("gemma/splits.jsonl", check), 100);
+  EXPECT_EQ(gemma->decode(gemma->encode("<bos>")), "<bos>");
+}
+
 TEST_F(DecoderTokenizerTest, QwensOlderFilesGiveTheSameIds) {
   start_from("qwen");
   simdjson::dom::parser parser;
