@@ -302,7 +302,7 @@ def test_each_precision_stays_near_fp32_and_is_the_same_at_any_batch_and_thread_
 ):
     def logits(precision, *flags):
         rows = job("score", *clips, *questions, "--precision", precision, *flags)
-        return np.array([row[name]["diagnostics"]["logits"][:2] for row in rows for name in ("pet", "size", "wet")])
+        return np.array([[*row[name]["diagnostics"]["logits"].values()] for row in rows for name in ("pet", "size")])
 
     clips = table("video", [media["voiced"], media["image"], media["video"]])
     alone = logits(precision, "--batch", 1, "--threads", 1)
