@@ -260,6 +260,11 @@ def test_a_transcript_equals_transformers_from_the_command_and_the_server(job, s
     assert served.json["text"] == row["text"]
 
 
+def test_hotwords_are_favoured_in_a_transcript(job, media):
+    assert "Yes" not in EXPECTED["transcript_auto"]["text"]
+    assert "Yes" in job("transcribe", media["audio"], *FP32, "--hotwords", "Yes")[0]["text"]
+
+
 @pytest.mark.parametrize(
     ("clip", "method"), [("video", "letters"), ("video", "words"), ("voiced", "values"), ("voiced", "words")]
 )
@@ -301,7 +306,7 @@ def test_each_precision_stays_near_fp32_and_is_the_same_at_any_batch_and_thread_
     job, table, media, questions, precision
 ):
     def logits(precision, *flags):
-        rows = job("score", *clips, *questions, "--precision", precision, *flags)
+        rows = job("score", *clips, *questions, "--max-frames", 2, "--no-tiles", "--precision", precision, *flags)
         return np.array([[*row[name]["diagnostics"]["logits"].values()] for row in rows for name in ("pet", "size")])
 
     clips = table("video", [media["voiced"], media["image"], media["video"]])
@@ -336,10 +341,14 @@ def test_what_cannot_be_run_is_refused_by_name(job, tmp_path, fault, named):
     assert named in job("generate", "--prompt", "Hi", model=write_gemma(tmp_path / "model", **fault), status=2)
 
 
-def test_what_a_model_cannot_take_is_refused_before_any_work(job, table, media, questions, tiny_smolvlm):
-    assert "takes no audio" in job("score", media["audio"], "--audio", *questions, model=tiny_smolvlm, status=2)
+def test_what_a_model_cannot_take_is_refused_before_any_work(headrace, job, table, media, questions, tiny_smolvlm):
+    assert "a model that takes audio" in job(
+        "score", media["audio"], "--audio", *questions, model=tiny_smolvlm, status=2
+    )
     column = (*table("sound", [media["audio"]]), "--audio-column", "sound", "--prompt", "Hi")
-    assert "takes no audio" in job("generate", *column, model=tiny_smolvlm, status=2)
+    assert "a model that takes audio" in job("generate", *column, model=tiny_smolvlm, status=2)
+    for call in (["generate", *column], ["score", media["audio"], "--audio", *questions]):
+        assert "a model that takes audio" in headrace(*call, env={"HF_HUB_OFFLINE": "1"}, status=2).stderr
     assert "--image-column" in job("generate", *column, "--image-column", "sound", status=2)
     for flags, named in [(["--timestamps", "word"], "no times"), (["--task", "translate"], "translates speech only")]:
         assert named in job("transcribe", media["audio"], *flags, status=2)

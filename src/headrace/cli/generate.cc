@@ -156,6 +156,10 @@ int run(Options options, const std::vector<std::string>& operands, const JobRunn
     generate.most_media_rows = has_images || listens ? batch : std::max(most_visual_rows(threads), job.batch);
     return make_generate_task(backend, workers, generate);
   };
+  const auto default_model = [&] {
+    if (listens) require_hearing("--audio-column", {});  // no default model does
+    return needs_sight ? kDefaultVisionModel : kDefaultChatModel;
+  };
   const auto open = [&](const std::vector<std::string>& tables, const SourceOptions& source) {
     return open_text_source(tables, source, options.input);
   };
@@ -167,7 +171,7 @@ int run(Options options, const std::vector<std::string>& operands, const JobRunn
                       .printed_column = "text",
                       .make_task = make_task,
                       .add_to_summary = add_generation_summary,
-                      .default_model = [&] { return needs_sight ? kDefaultVisionModel : kDefaultChatModel; },
+                      .default_model = default_model,
                       .open = open,
                       .print = print,
                       .added_columns = {"text", "reasoning", "finish_reason"},

@@ -176,10 +176,14 @@ int run(Options options, const std::vector<std::string>& inputs, const JobRunner
   if (!options.calibration.empty()) plan.check_model = calibrate(options, score);
 
   plan.settings = score_settings(options, score, sees);
-  plan.default_model = [sees] { return sees ? kDefaultVisionModel : kDefaultChatModel; };
+  const char* audio = options.audio ? "--audio" : "state.audio";
+  plan.default_model = [=] {
+    if (hears) require_hearing(audio, {});  // no default model does
+    return sees ? kDefaultVisionModel : kDefaultChatModel;
+  };
   if (sees) plan.most_rows = most_visual_rows;
   plan.make_task = [&](Backend& backend, Workers& workers, int /*batch*/) {
-    if (hears) require_hearing(options.audio ? "--audio" : "state.audio", backend.abilities());
+    if (hears) require_hearing(audio, backend.abilities());
     if (sees) score.frames = needs_sight ? frames_for(options.visual, backend.abilities()) : FrameChoice{0, 0};
     return make_score_task(backend, workers, score);
   };

@@ -63,8 +63,7 @@ FrameChoice frames_for(const VisualOptions& options, const Abilities& abilities)
 
 void require_hearing(std::string_view needs, const Abilities& abilities) {
   if (abilities.hears) return;
-  throw UsageError("this model takes no audio. For {}, choose one that does, such as --model google/gemma-4-E2B-it.",
-                   needs);
+  throw UsageError("{} needs a model that takes audio. Choose one, such as --model google/gemma-4-E2B-it.", needs);
 }
 
 }  // namespace headrace

@@ -103,6 +103,7 @@ MediaNeeds needs_of(const ChatCall& chat, const Abilities& abilities) {
     needs.pictures += chat.choices * std::max(of_still, media.video ? chat.frames(abilities).max_frames : 0);
     needs.downloads = needs.downloads || is_web_url(media.url);
   }
+  if (abilities.hears && !chat.media.empty()) needs.pictures += chat.choices * kPicturesOfSound;
   return needs;
 }
 

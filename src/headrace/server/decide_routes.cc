@@ -39,6 +39,7 @@ MediaNeeds needs_of(const ScoreRequest& request, const Abilities& abilities) {
     needs.pictures += std::max(kPicturesOfStill, media.video ? abilities.frames->max_frames : 0);
     needs.downloads |= is_web_url(media.url);
   }
+  if (abilities.hears && !request.media.empty()) needs.pictures += kPicturesOfSound;
   return needs;
 }
 

@@ -12,6 +12,8 @@ namespace headrace::server {
 inline constexpr int kMostPictures = 1280;
 // A still in tiles, and as a whole.
 inline constexpr int kPicturesOfStill = 17;
+// The spectrogram of the most sound that a request may have.
+inline constexpr int kPicturesOfSound = 40;
 
 struct MediaNeeds {
   int64_t pictures = 0;    // the most that its frames and stills can come to
