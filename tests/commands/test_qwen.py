@@ -244,6 +244,15 @@ def test_what_cannot_be_run_is_refused_by_name(generate, tmp_path, family, fault
     assert named in generate(write_qwen(tmp_path / "model", family, **fault), status=2)
 
 
+def test_its_tokenizer_is_not_guessed_from_the_older_files(generate, tmp_path):
+    model = write_qwen(tmp_path / "model", "qwen3_5")
+    (model / "tokenizer.json").unlink()
+    (model / "vocab.json").write_text('{"a": 0}')
+    (model / "merges.txt").touch()
+    (model / "tokenizer_config.json").write_text('{"tokenizer_class": "Qwen3_5Tokenizer"}')
+    assert "Qwen3_5Tokenizer with no tokenizer.json" in generate(model, status=2)
+
+
 def test_media_that_a_model_cannot_take_is_refused(job, models, media, examples):
     assert "cannot see" in job("caption", media["video"], "--model", models["qwen3_5_text"], status=2)
     assert "not speech" in job("transcribe", examples / "river.flac", "--model", models["qwen3_5"], status=2)

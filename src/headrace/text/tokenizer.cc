@@ -194,7 +194,9 @@ ByteBpeSpec read_tokenizer_json(const fs::path& path) {
 // Without a tokenizer.json, the class of the tokenizer tells how text is split.
 void read_settings(Json settings, ByteBpeSpec& spec) {
   spec.add_prefix_space = is_set(settings, "add_prefix_space");
-  if (value_or<std::string_view>(settings, "tokenizer_class", "").starts_with("Qwen2")) {
+  const auto name = value_or<std::string_view>(settings, "tokenizer_class", "");
+  require(!name.starts_with("Qwen3_5"), "a Qwen3_5Tokenizer with no tokenizer.json");
+  if (name.starts_with("Qwen2")) {
     spec.nfc = true;
     spec.splitters.emplace_back(kQwenWords);
     spec.split_like_gpt2 = false;
