@@ -9,12 +9,11 @@
 #include "headrace/base/error.h"
 #include "headrace/checkpoint/weights.h"
 #include "headrace/kernels/cpu/cpu_device.h"
-#include "headrace/models/decoder/vision.h"
+#include "headrace/models/decoder/senses.h"
 
 namespace headrace::decoder {
 namespace {
 
-using testing::FieldsAre;
 using testing::StartsWith;
 using Numbers = std::vector<int>;
 
@@ -86,16 +85,16 @@ class SmolVlmVision : public testing::Test {
     const Prompt prompt = writer_.take();
     EXPECT_EQ(spelling_.decode(prompt.tokens), expected.find<std::string>("prompt"));
     Numbers checksums;
-    for (const PlacedPicture& placed : prompt.pictures) checksums.push_back(checksum(placed.picture));
+    for (const PlacedMedia& placed : prompt.media) checksums.push_back(checksum(placed.input.pictures[0]));
     EXPECT_EQ(checksums, expected.find<Numbers>("checksums"));
   }
 
   std::vector<float> rows_at(Precision precision) {
-    load(precision).show(noisy_picture(2, 90, 50), false, writer_);
+    load(precision).show(noisy_picture(2, 90, 50), {.tiles = false}, writer_);
     ThreadPool alone(1, 0);
     const std::unique_ptr<Step> step = device_->make_step(alone, 0);
     const auto scope = step->scope();
-    return step->download(vision_->encode(*step, writer_.take().pictures.at(0).picture));
+    return step->download(vision_->encode(*step, writer_.take().media.at(0).input.pictures));
   }
 
   const Config expected_{HEADRACE_SOURCE_DIR "/tests/expected/random_smolvlm_tower.json"};
@@ -114,14 +113,14 @@ TEST_F(SmolVlmVision, StillsGetTransformersTilesAndMarks) {
   for (const auto& [name, still] : stills) {
     SCOPED_TRACE(name);
     const Numbers size = *still.find<Numbers>("size");
-    vision.show(noisy_picture(2, size[0], size[1]), *still.find<bool>("tiles"), writer_);
+    vision.show(noisy_picture(2, size[0], size[1]), {*still.find<bool>("tiles")}, writer_);
     expect_prompt(still);
   }
 }
 
 TEST_F(SmolVlmVision, VideoGetsTransformersFramesAndLabels) {
   NoisyFrames video({0, 59.9, 6001}, 6002.7);
-  load().show(video, writer_);
+  load().show(video, {}, writer_);
   expect_prompt(expected_.section("video"));
 }
 
@@ -131,7 +130,7 @@ TEST_F(SmolVlmVision, AVideosCountAndLengthAreSpelledAsInTransformers) {
   ASSERT_EQ(openings.size(), 8);
   for (const auto& [count, opening] : openings) {
     NoisyFrames video(std::vector<double>(std::stoi(count)), *opening.find<int>("seconds"));
-    vision.show(video, writer_);
+    vision.show(video, {}, writer_);
     EXPECT_THAT(spelling_.decode(writer_.take().tokens), StartsWith(*opening.find<std::string>("line") + "\n"));
   }
 }
@@ -140,16 +139,15 @@ TEST_F(SmolVlmVision, FramesPastTheContextAreCountedButHoldNoMemory) {
   std::string config = *expected_.find<std::string>("config");
   const auto shown = [&] {
     NoisyFrames video({0, 59.9, 6001}, 6002.7);
-    load().show(video, writer_);
+    load().show(video, {}, writer_);
     return writer_.take();
   };
-  const std::string context =
-      "\"max_position_embeddings\":" + std::to_string(shown().pictures.at(1).first_position) + ",";
+  const std::string context = "\"max_position_embeddings\":" + std::to_string(shown().media.at(1).first_position) + ",";
   folder_.write("config.json", config.insert(config.find("\"vocab_size"), context));
   const Prompt prompt = shown();
   EXPECT_EQ(spelling_.decode(prompt.tokens), expected_.section("video").find<std::string>("prompt"));
-  EXPECT_FALSE(prompt.pictures.at(1).picture.rgb.empty());
-  EXPECT_TRUE(prompt.pictures.at(2).picture.rgb.empty());
+  EXPECT_FALSE(prompt.media.at(1).input.pictures[0].rgb.empty());
+  EXPECT_TRUE(prompt.media.at(2).input.pictures[0].rgb.empty());
 }
 
 TEST_F(SmolVlmVision, TheTowerGivesTransformersRows) {
@@ -160,17 +158,19 @@ TEST_F(SmolVlmVision, TheTowerGivesTransformersRows) {
   EXPECT_THAT(rows_at(Precision::int8), testing::Pointwise(testing::FloatNear(0.05F * largest), rows));
 }
 
+MATCHER_P2(Chooses, fps, most, "") { return arg.fps == fps && arg.max_frames == most; }
+
 TEST_F(SmolVlmVision, TheUsualFramesComeFromEachLayoutOfConfigs) {
-  EXPECT_THAT(load().usual_frames(), FieldsAre(1, 64, 0));
+  EXPECT_THAT(load().usual_frames(), Chooses(1, 64));
   folder_.write("preprocessor_config.json", processor_with(R"(,"video_sampling":{"fps":2,"max_frames":10})"));
-  EXPECT_THAT(load().usual_frames(), FieldsAre(2, 10, 0));
+  EXPECT_THAT(load().usual_frames(), Chooses(2, 10));
   folder_.write("video_preprocessor_config.json", processor_with(R"(,"fps":0.5,"num_frames":20)"));
-  EXPECT_THAT(load().usual_frames(), FieldsAre(0.5, 20, 0));
+  EXPECT_THAT(load().usual_frames(), Chooses(0.5, 20));
   fs::remove(folder_.path() / "preprocessor_config.json");
   folder_.write("processor_config.json",
                 fmt::format(R"({{"image_processor":{},"video_processor":{}}})", processor_with(""),
                             processor_with(R"(,"fps":3,"num_frames":30)")));
-  EXPECT_THAT(load().usual_frames(), FieldsAre(3, 30, 0));
+  EXPECT_THAT(load().usual_frames(), Chooses(3, 30));
 }
 
 TEST_F(SmolVlmVision, ASettingThatWeDoNotImplementIsRefusedByName) {

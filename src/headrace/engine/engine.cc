@@ -3,9 +3,11 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "headrace/base/error.h"
+#include "headrace/base/log.h"
 #include "headrace/base/system.h"
 #include "headrace/engine/capacity.h"
 #include "headrace/engine/cut_network.h"
@@ -25,13 +27,29 @@ Footprint footprint_of(const Model& model, int beam) {
   const uint64_t pages = uint64_t(beam) * ceil_div(std::min(needs.most_positions, kUsualPositions), kPageTokens) +
                          ceil_div(needs.most_input_tokens, kPageTokens);
   return {.available = memory - std::min<uint64_t>(memory, model.weight_bytes()),
-          .request = needs.memory_bytes + pages * needs.page.bytes(),
+          // A sequence that forks its state has the old one and the new one for a step.
+          .request = needs.memory_bytes + pages * needs.page.bytes() + needs.state_bytes * 2 * beam,
           .wanted = std::max(kFewestWanted, needs.rows_per_step / beam)};
 }
 
 std::string_view commands_for(const Abilities& able) {
   if (able.kind == RequestKind::chat) return able.frames ? "caption, generate or score" : "generate or score";
   return able.kind == RequestKind::speech ? "transcribe" : "translate";
+}
+
+Config config_as(const fs::path& file, const std::string& family) {
+  return family.empty() ? Config(file) : Config(file).with("model_type", family);
+}
+
+void mention_unproven(const Family& family) {
+  static std::mutex mutex;
+  static std::set<std::string_view> mentioned;
+  const std::scoped_lock lock(mutex);
+  if (!mentioned.insert(family.model_type).second) return;
+  log::info(
+      "The family {} has been checked only on random weights, never on its real ones. In headrace's source folder, "
+      "make verify MODEL=name compares a checkpoint with its reference code.",
+      family.model_type);
 }
 
 // Requests wait in one queue, from which each lane takes whenever it has room.
@@ -59,7 +77,7 @@ class LocalEngine final : public Engine {
   [[nodiscard]] Abilities abilities() const override { return model_->abilities(); }
 
   void check(const RequestOptions& options) const override {
-    if (const Abilities able = abilities(); options.kind != able.kind) {
+    if (const Abilities able = abilities(); !able.takes(options.kind)) {
       throw UsageError("this model is for {}, not {}. Use it with headrace {}.", name_of(able.kind),
                        name_of(options.kind), commands_for(able));
     }
@@ -161,9 +179,18 @@ class LocalEngine final : public Engine {
 
 void check_supported(const fs::path& config_file) { family_of(Config(config_file)); }
 
+void check_supported_as(const fs::path& config_file, const std::string& family) {
+  family_of(config_as(config_file, family));
+}
+
 std::unique_ptr<Engine> Engine::load(const fs::path& folder, const EngineOptions& options) {
-  const Family& family = family_of(Config(folder / "config.json"));
-  return std::make_unique<LocalEngine>(family, Checkpoint(folder), options);
+  const Config config = config_as(folder / "config.json", options.family);
+  const Family& family = family_of(config);
+  Checkpoint checkpoint(folder);
+  checkpoint.config = config;
+  auto engine = std::make_unique<LocalEngine>(family, checkpoint, options);
+  if (!family.proven) mention_unproven(family);
+  return engine;
 }
 
 }  // namespace headrace

@@ -10,7 +10,7 @@
 namespace headrace {
 
 inline constexpr float kImpossible = -std::numeric_limits<float>::infinity();
-inline constexpr int kMostCandidates = 32;
+inline constexpr int kMostCandidates = 50;
 
 // Changes a token's logit before all else: divides it by `penalty`, or multiplies it if it is negative, and adds
 // `bias`.
@@ -34,6 +34,7 @@ struct LogitQuery {
   int top_k = 0;
   float top_p = 1;
   std::span<const Nudge> nudges;  // sorted by token, each once
+  float cap = 0;                  // above 0, a logit is cap * tanh(the layer's output / cap). Set by a network
 };
 
 struct Candidate {

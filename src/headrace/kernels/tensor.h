@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <span>
 
@@ -31,10 +32,9 @@ struct Tensor {
 
   [[nodiscard]] float* row(int index) const { return data + index * stride; }
   [[nodiscard]] Tensor slice(int first_row, int count) const { return {row(first_row), count, cols, stride}; }
+  [[nodiscard]] Tensor columns(int first, int count) const { return {data + first, rows, count, stride}; }
   // One of `parts` equal ranges of columns.
-  [[nodiscard]] Tensor part(int index, int parts) const {
-    return {data + index * (cols / parts), rows, cols / parts, stride};
-  }
+  [[nodiscard]] Tensor part(int index, int parts) const { return columns(index * (cols / parts), cols / parts); }
 };
 
 // Constant fp32 rows, such as learned positions.
@@ -44,12 +44,23 @@ struct Table {
   int cols = 0;
 };
 
+struct Bounds {
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+
+  [[nodiscard]] bool binds() const { return *this != Bounds(); }
+  bool operator==(const Bounds&) const = default;
+};
+
 // Weights and biases, packed by Device::pack.
 struct Linear {
   const std::byte* data = nullptr;
   int inputs = 0;
   int outputs = 0;
   Precision precision = Precision::fp32;
+  // Values are clamped to these right before the product, and right after it.
+  Bounds input_bounds = {};
+  Bounds output_bounds = {};
 };
 
 // LayerNorm, or with no bias RMSNorm.
@@ -81,9 +92,27 @@ struct PageShape {
   int heads = 0;
   int head_size = 0;
   bool narrow = false;  // bf16 in place of fp32
+  size_t offset = 0;    // in bytes, past layers of another shape
 
   [[nodiscard]] size_t head_bytes() const { return size_t{2} * kPageTokens * head_size * (narrow ? 2 : 4); }
-  [[nodiscard]] size_t bytes() const { return head_bytes() * heads * layers; }
+  [[nodiscard]] size_t bytes() const { return offset + head_bytes() * heads * layers; }
+};
+
+// Gated DeltaNet keeps a state of one size, however long the text. For each head of keys it holds the convolution's
+// last inputs, and then a matrix for each of its heads of values. The sizes are multiples of kWidthMultiple.
+struct DeltaShape {
+  int key_heads = 0;
+  int value_heads = 0;
+  int key_size = 0;
+  int value_size = 0;
+  int taps = 0;
+
+  [[nodiscard]] int group() const { return value_heads / key_heads; }
+  [[nodiscard]] int head_channels() const { return 2 * key_size + group() * value_size; }
+  [[nodiscard]] size_t head_floats() const {
+    return size_t(taps - 1) * head_channels() + size_t(group()) * key_size * value_size;
+  }
+  [[nodiscard]] size_t bytes() const { return sizeof(float) * head_floats() * key_heads; }
 };
 
 // Consecutive tokens of one sequence. A step's runs lie end to end in its tensors.
@@ -91,6 +120,9 @@ struct Run {
   int rows = 0;
   int first_position = 0;
   std::span<std::byte* const> pages;
+  // The recurrent state before its tokens and after them, which may be one. Null: all zeros; and not wanted.
+  const std::byte* old_state = nullptr;
+  std::byte* new_state = nullptr;
 };
 
 // What is kept of a request's input, for every layer of the decoder.

@@ -25,10 +25,9 @@ ModelLayout decoder_layout(bool sees) {
 
 }  // namespace
 
-ModelLayout layout_of(const fs::path& config) {
+ModelLayout layout_of(const fs::path& config, std::string_view type) {
   simdjson::dom::parser parser;
-  std::string_view type;
-  if (parser.load(config.string())["model_type"].get(type) != simdjson::SUCCESS) type = "";
+  if (type.empty() && parser.load(config.string())["model_type"].get(type) != simdjson::SUCCESS) type = "";
 
   const std::string whole = "tokenizer.json";
   const std::string settings = "tokenizer_config.json";
@@ -45,7 +44,14 @@ ModelLayout layout_of(const fs::path& config) {
                        {.required = {whole}, .optional = {settings}, .extra = {pieces}},
                        {.required = {pieces, "special_tokens_map.json"}, .optional = {settings, added, "vocab.json"}}}};
   }
+  if (type == "qwen3_asr" || type == "arkasr") {
+    ModelLayout layout = decoder_layout(false);
+    layout.extra = {"preprocessor_config.json", "processor_config.json"};
+    return layout;
+  }
   if (type == "llama" || type == "qwen2" || type == "qwen3") return decoder_layout(false);
+  if (type == "qwen3_5_text") return decoder_layout(false);
+  if (type == "qwen3_5" || type == "qwen3_vl") return decoder_layout(true);
   if (type == "smolvlm") return decoder_layout(true);
   ModelLayout layout = {
       .tokenizers = {{.required = {whole}}, {.required = {"vocab.json", "merges.txt"}, .optional = {added, settings}}}};

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 namespace headrace::server {
 
 std::vector<ServedModel*> find_models(const Service& service, RequestKind kind,
@@ -9,7 +11,7 @@ std::vector<ServedModel*> find_models(const Service& service, RequestKind kind,
   std::vector<ServedModel*> found;
   std::vector<std::string_view> names;
   for (ServedModel& model : service.models) {
-    if (model.abilities().kind != kind) continue;
+    if (!model.abilities().takes(kind)) continue;
     names.push_back(model.name());
     if (!name || model.name() == *name) found.push_back(&model);
   }
@@ -17,6 +19,7 @@ std::vector<ServedModel*> find_models(const Service& service, RequestKind kind,
   if (names.empty()) throw HttpError(400, "This server has no {} model. Start it with one more --model.", job);
   if (found.empty())
     throw HttpError(404, "No {} model {:.200} is loaded. There is: {}.", job, *name, fmt::join(names, ", "));
+  std::ranges::stable_partition(found, [&](const ServedModel* model) { return model->abilities().kind == kind; });
   return found;
 }
 

@@ -22,6 +22,7 @@ struct PromptPiece {
     // A format leaves these where they are.
     image,
     video,
+    sound,
     cut,  // where the branches of a scoring request go. Only at the end of the last turn
   };
 
@@ -36,6 +37,11 @@ struct Turn {
   std::vector<PromptPiece> pieces;  // no marks
 };
 
+// Special tokens with which a model does what others do with <think> and </think>. The label follows the first.
+struct ThoughtMarks {
+  std::string_view open, label, close;
+};
+
 // Safe from several threads.
 class ChatFormat {
  public:
@@ -45,10 +51,14 @@ class ChatFormat {
   // reason before it answers is told not to.
   [[nodiscard]] virtual std::vector<PromptPiece> render(std::span<const Turn> turns, bool think) const = 0;
 
+  // What its template does when it is not told.
+  [[nodiscard]] virtual bool usually_thinks() const { return true; }
+
   // What the model writes between that opening and its first word: a space, or nothing.
   [[nodiscard]] virtual std::string_view gap() const = 0;
   // The mark with which the model ends its turn.
   [[nodiscard]] virtual std::string_view end_mark() const = 0;
+  [[nodiscard]] virtual ThoughtMarks thought_marks() const { return {}; }
 };
 
 // Null for a base model, which has no template. Throws UsageError for a template that we do not know.

@@ -22,6 +22,7 @@ struct ChatMlOptions {
   bool trims = false;
   bool drops_reasoning = false;  // of the turns before the last question
   Thinking thinking = Thinking::never;
+  bool usually_thinks = true;
 };
 
 std::unique_ptr<ChatFormat> make_chatml(ChatMlOptions options);
@@ -30,5 +31,15 @@ std::unique_ptr<ChatFormat> make_chatml(ChatMlOptions options);
 std::unique_ptr<ChatFormat> make_llama3_format(std::string preamble);
 
 std::unique_ptr<ChatFormat> make_smolvlm_format();
+
+// In which the revisions of Gemma 4's template differ.
+struct GemmaOptions {
+  bool sets_pictures_apart = false;  // with blank lines
+  bool breaks_after_think = false;
+  bool joins_answers = false;   // that follow one another, into one turn
+  bool closes_thought = false;  // an empty one, unless the model is to think
+};
+
+std::unique_ptr<ChatFormat> make_gemma_format(GemmaOptions options);
 
 }  // namespace headrace

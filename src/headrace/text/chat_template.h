@@ -7,7 +7,8 @@
 
 namespace headrace {
 
-// What a checkpoint's Jinja template has in it. It is not run. Branches about tools are left out.
+// What a checkpoint's Jinja template has in it. It is not run. Branches about tools, and those that number
+// pictures on request, are left out.
 struct ChatTemplate {
   struct Text {
     std::string text;
@@ -16,6 +17,7 @@ struct ChatTemplate {
   };
 
   std::filesystem::path path;
+  std::string source;
   std::vector<Text> texts;  // all that it can write besides the messages, in the order of the file
   std::string code;         // inside its tags, with no spaces and with ' for "
   std::string bos_token;    // the tokenizer's, if the template writes it

@@ -7,7 +7,7 @@ namespace headrace::cpu {
 namespace {
 
 PagedHead head_in(std::span<std::byte* const> pages, const PageShape& shape, int layer, int head) {
-  return {pages, shape.head_bytes() * (layer * shape.heads + head)};
+  return {pages, shape.offset + shape.head_bytes() * (layer * shape.heads + head)};
 }
 
 PagedQueries queries_of(const Tensor& queries, int head, int heads, int first_position,
@@ -76,28 +76,28 @@ Tensor CpuStep::rotary_attention(const Tensor& qkv, std::span<const Run> runs, c
   const int heads = shape.heads;
   const Tensor queries = {qkv.data, qkv.rows, qkv.cols - 2 * heads * size, qkv.stride};
   const Tensor both = {qkv.data + queries.cols, qkv.rows, 2 * heads * size, qkv.stride};
-  const Tensor out = make_tensor(arena_, qkv.rows, queries.cols);
   const PageRoutines& routines = routines_.at(shape);
-  const auto turn = [&](const Tensor& x, int first_position, const std::optional<Norm>& norm) {
-    for (int r = 0; r < x.rows; ++r) {
-      for (float* head = x.row(r); head < x.row(r) + x.cols; head += size) {
-        if (norm) routines_.normalise(head, size, *norm, head);
-        routines_.rotate_head(head, size, options.rotation.data + ptrdiff_t{first_position + r} * size);
-      }
-    }
-  };
 
   for_each_head(runs, heads, [&](const Run& run, int first_row, int head) {
     const Tensor own = both.slice(first_row, run.rows);
-    turn(own.part(head, 2 * heads), run.first_position, options.key_norm);
+    turn_rows(own.part(head, 2 * heads), size, options.key_norm, options.turns.slice(first_row, run.rows));
     routines.store(own.part(head, 2 * heads), own.part(heads + head, 2 * heads), head_in(run.pages, shape, layer, head),
                    run.first_position);
   });
+  return attention_to_stored(queries, runs, shape, layer, options);
+}
+
+Tensor CpuStep::attention_to_stored(const Tensor& queries, std::span<const Run> runs, const PageShape& shape, int layer,
+                                    const HeadOptions& options) {
+  const int size = shape.head_size;
+  const int heads = shape.heads;
+  const float gain = 1 / std::sqrt(static_cast<float>(size));
+  const Tensor out = make_tensor(arena_, queries.rows, queries.cols);
 
   // A prompt is cut into stretches of whole tiles, since there may be fewer heads than threads.
   constexpr int kStretchRows = 12;
   const Arena::Scope scope(arena_);
-  Run* stretches = arena_.take<Run>(qkv.rows / kStretchRows + runs.size());
+  Run* stretches = arena_.take<Run>(queries.rows / kStretchRows + runs.size());
   size_t count = 0;
   for (const Run& run : runs) {
     for (int r = 0; r < run.rows; r += kStretchRows) {
@@ -106,10 +106,10 @@ Tensor CpuStep::rotary_attention(const Tensor& qkv, std::span<const Run> runs, c
   }
   for_each_head(std::span<const Run>(stretches, count), heads, [&](const Run& run, int first_row, int head) {
     const Tensor own = queries.slice(first_row, run.rows).part(head, heads);
-    turn(own, run.first_position, options.query_norm);
-    routines.attend_causally({own, own.cols / size, run.first_position, 1 / std::sqrt(static_cast<float>(size))},
-                             head_in(run.pages, shape, layer, head), out.slice(first_row, run.rows).part(head, heads),
-                             scratch());
+    turn_rows(own, size, options.query_norm, options.turns.slice(first_row, run.rows));
+    routines_.at(shape).attend_causally({own, own.cols / size, run.first_position, gain, options.window},
+                                        head_in(run.pages, shape, layer, head),
+                                        out.slice(first_row, run.rows).part(head, heads), scratch());
   });
   return out;
 }
@@ -129,6 +129,23 @@ Tensor CpuStep::attention_to_pages(const Tensor& queries, std::span<const Contex
     routines_.at(shape).attend(queries_of(queries.slice(first_row, run.rows), head, shape.heads, 0, options),
                                head_in(run.context.pages, shape, layer, head), run.context.tokens,
                                out.slice(first_row, run.rows).part(head, shape.heads), scratch());
+  });
+  return out;
+}
+
+Tensor CpuStep::gated_delta(const Tensor& x, const Tensor& controls, std::span<const Run> runs,
+                            const DeltaLayer& layer) {
+  const DeltaShape& shape = layer.shape;
+  const Tensor out = make_tensor(arena_, x.rows, shape.value_heads * shape.value_size);
+  for_each_head(runs, shape.key_heads, [&](const Run& run, int first_row, int head) {
+    const size_t offset = layer.offset + sizeof(float) * shape.head_floats() * head;
+    routines_.gated_delta(
+        {.x = x.slice(first_row, run.rows),
+         .controls = controls.slice(first_row, run.rows),
+         .head = head,
+         .old_state = run.old_state == nullptr ? nullptr : reinterpret_cast<const float*>(run.old_state + offset),
+         .new_state = run.new_state == nullptr ? nullptr : reinterpret_cast<float*>(run.new_state + offset)},
+        layer, out.slice(first_row, run.rows), scratch());
   });
   return out;
 }

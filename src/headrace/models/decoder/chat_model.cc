@@ -4,8 +4,9 @@
 
 #include "headrace/models/decoder/answer_tree.h"
 #include "headrace/models/decoder/conversation.h"
-#include "headrace/models/decoder/network.h"
+#include "headrace/models/decoder/llama.h"
 #include "headrace/models/decoder/reply_writer.h"
+#include "headrace/models/decoder/transcriber.h"
 #include "headrace/models/repetition.h"
 
 namespace headrace::decoder {
@@ -14,32 +15,12 @@ namespace {
 // In all the questions and answers of one request.
 constexpr int kMostScoredTokens = 1 << 17;
 
-// What a checkpoint asks of every search.
-struct Generation {
-  Generation(const Checkpoint& checkpoint, const Conversation& conversation, int vocabulary_size)
-      : vocabulary(vocabulary_size) {
-    const Config& asked = fs::exists(checkpoint.generation.path()) ? checkpoint.generation : checkpoint.config;
-    constexpr std::string_view kEnd = "eos_token_id";
-    if (asked.spelling(kEnd).value_or("").starts_with('[')) {
-      ends = *asked.find<std::vector<int>>(kEnd);
-    } else if (const std::optional<int> end = asked.find<int>(kEnd)) {
-      ends = {*end};
-    }
-    if (const ChatFormat* format = conversation.format()) {
-      if (const std::optional<int> end = conversation.tokenizer().special(format->end_mark())) ends.push_back(*end);
-    }
-    banned = banned_tokens(asked, ends);
-    repetition_penalty = asked.find<float>("repetition_penalty").value_or(1);
-    // Most chat models ask to be sampled, but a job samples only when it is told to.
-    settings = read_search_settings(asked, {"do_sample", "repetition_penalty"});
-  }
-
-  int vocabulary;
-  std::vector<int> ends;
-  std::vector<int> banned;
-  float repetition_penalty = 1;
-  SearchSettings settings;
-};
+std::vector<int> end_of_turn(const Conversation& conversation) {
+  const ChatFormat* format = conversation.format();
+  if (format == nullptr) return {};
+  const std::optional<int> end = conversation.tokenizer().special(format->end_mark());
+  return end ? std::vector{*end} : std::vector<int>();
+}
 
 class ChatRules final : public Rules {
  public:
@@ -70,12 +51,14 @@ class ChatRules final : public Rules {
 
 class ChatModel final : public Model {
  public:
-  ChatModel(const Checkpoint& checkpoint, const Device& device, FunctionRef<Layers(Weights&)> read)
-      : network_(load_layers(checkpoint, device, read)),
-        conversation_(checkpoint, network_.vision(), network_.vocabulary()),
-        generation_(checkpoint, conversation_, network_.vocabulary()) {}
+  ChatModel(const Checkpoint& checkpoint, const Device& device, NetworkReader read)
+      : network_(load_network(checkpoint, device, read)),
+        conversation_(checkpoint, network_->senses(), network_->vocabulary()),
+        generation_(checkpoint, end_of_turn(conversation_), network_->vocabulary()) {
+    if (network_->senses().dictation) transcriber_.emplace(*network_, conversation_.tokenizer(), generation_);
+  }
 
-  [[nodiscard]] const Network& network() const override { return network_; }
+  [[nodiscard]] const Network& network() const override { return *network_; }
   [[nodiscard]] size_t weight_bytes() const override { return weights_.bytes; }
   [[nodiscard]] std::string spelling(int token) const override {
     const Tokenizer& tokenizer = conversation_.tokenizer();
@@ -83,16 +66,24 @@ class ChatModel final : public Model {
   }
 
   [[nodiscard]] Abilities abilities() const override {
-    const Vision* vision = network_.vision();
-    return {.kind = RequestKind::chat,
-            .context_tokens = context(),
-            .has_chat_format = conversation_.format() != nullptr,
-            .frames = vision == nullptr ? std::nullopt : std::optional(vision->usual_frames())};
+    const Senses& senses = network_->senses();
+    Abilities able = {.kind = RequestKind::chat,
+                      .context_tokens = context(),
+                      .has_chat_format = conversation_.format() != nullptr,
+                      .transcribes = transcriber_.has_value(),
+                      .hears = senses.hearing != nullptr};
+    if (senses.vision) able.frames.emplace(senses.vision->usual_frames()).sound = able.hears;
+    return able;
   }
 
   void check(const RequestOptions& options) const override {
+    if (transcriber_ && options.kind == RequestKind::speech) transcriber_->check(options);
     const ChatOptions& chat = options.chat;
     if (std::ranges::any_of(chat.stop, &std::string::empty)) throw UsageError("--stop cannot be empty.");
+    const Vision* vision = network_->senses().vision.get();
+    if (chat.max_pixels > 0 && vision != nullptr && !vision->heeds_max_pixels()) {
+      throw UsageError("--max-pixels is for Qwen's models. This one gives every picture a size of its own choosing.");
+    }
     if (chat.logprobs.value_or(0) > kMostTopLogprobs) {
       throw UsageError("at most {} log-probabilities can be given for a token.", kMostTopLogprobs);
     }
@@ -102,6 +93,9 @@ class ChatModel final : public Model {
   }
 
   Future<Reply> answer(Request request, Session& session) const override {
+    if (transcriber_ && request.options.kind == RequestKind::speech) {
+      co_return co_await transcriber_->answer(request, session);
+    }
     Conversation::Start start = conversation_.start(request);
     request.messages.clear();  // the prompt has small copies of their pictures
     if (request.branches.empty()) co_return co_await generate(request, start, session);
@@ -109,13 +103,13 @@ class ChatModel final : public Model {
   }
 
  private:
-  Layers load_layers(const Checkpoint& checkpoint, const Device& device, FunctionRef<Layers(Weights&)> read) {
-    Layers layers;
-    weights_ = load_weights(checkpoint, device, [&](Weights& weights) { layers = read(weights); });
-    return layers;
+  std::unique_ptr<DecoderNetwork> load_network(const Checkpoint& checkpoint, const Device& device, NetworkReader read) {
+    std::unique_ptr<DecoderNetwork> network;
+    weights_ = load_weights(checkpoint, device, [&](Weights& weights) { network = read(weights); });
+    return network;
   }
 
-  [[nodiscard]] int context() const { return network_.needs().most_positions; }
+  [[nodiscard]] int context() const { return network_->needs().most_positions; }
 
   void require_room(size_t prompt, size_t answer, std::string_view remedy) const {
     if (prompt + answer <= size_t(context())) return;
@@ -143,11 +137,14 @@ class ChatModel final : public Model {
     require_room(length, 1, start.remedy);
 
     const ChatRules rules(generation_, chat);
-    const Tokenizer& tokenizer = conversation_.tokenizer();
     ReplyWriter writer(start.gap, chat.stop, request.stream);
+    int previous = -1;
+    const auto add = [&](int token) {
+      return writer.add(conversation_.in_reply(token, std::exchange(previous, token)));
+    };
     writer.start_with(start.reopening);
     Pass pass = {.prompt = std::move(start.prompt.tokens),
-                 .pictures = start.prompt.pictures,
+                 .media = start.prompt.media,
                  .reuse = chat.reuse,
                  .rules = &rules,
                  .max_new_tokens = std::min(search.max_new_tokens.value_or(context()), context() - length),
@@ -161,12 +158,12 @@ class ChatModel final : public Model {
     if (search.beam == 1) {
       pass.watch = [&](int token, double logprob, const LogitSummary& likeliest) {
         if (chat.logprobs) writer.note(chosen(token, logprob, likeliest));
-        return writer.add(tokenizer.bytes(token));
+        return add(token);
       };
     }
     const Outcome outcome = co_await session.run(std::move(pass));
     if (search.beam > 1) {
-      for (const int token : outcome.tokens) writer.add(tokenizer.bytes(token));
+      for (const int token : outcome.tokens) add(token);
     }
 
     co_return Reply{.text = writer.finish(),
@@ -205,9 +202,8 @@ class ChatModel final : public Model {
       if (request.options.chat.serial_branches) tree.next_turn();
     }
 
-    Pass pass = {.prompt = std::move(start.prompt.tokens),
-                 .pictures = start.prompt.pictures,
-                 .reuse = request.options.chat.reuse};
+    Pass pass = {
+        .prompt = std::move(start.prompt.tokens), .media = start.prompt.media, .reuse = request.options.chat.reuse};
     tree.ask(pass, generation_.vocabulary);
     const Outcome outcome = co_await session.run(std::move(pass));
     tree.read(outcome.probes);
@@ -223,27 +219,34 @@ class ChatModel final : public Model {
   }
 
   LoadedWeights weights_;
-  DecoderNetwork network_;
+  std::unique_ptr<DecoderNetwork> network_;
   Conversation conversation_;
   Generation generation_;
+  std::optional<Transcriber> transcriber_;
 };
 
 bool is_tied(const Config& config) { return config.find<bool>("tie_word_embeddings").value_or(false); }
 
 }  // namespace
 
+std::unique_ptr<Model> load_chat_model(const Checkpoint& checkpoint, const Device& device, NetworkReader read) {
+  return std::make_unique<ChatModel>(checkpoint, device, read);
+}
+
 std::unique_ptr<Model> load_llama(const Checkpoint& checkpoint, const Device& device, const Precisions& precisions) {
-  return std::make_unique<ChatModel>(checkpoint, device, [&](Weights& weights) {
-    return llama_layers(checkpoint.config, "model.", is_tied(checkpoint.config), precisions.decoder, weights);
+  const Config& config = checkpoint.config;
+  return load_chat_model(checkpoint, device, [&](Weights& weights) {
+    return read_llama(config, {.kind = llama_kind(config), .tied = is_tied(config)}, precisions.decoder, {}, weights);
   });
 }
 
 std::unique_ptr<Model> load_smolvlm(const Checkpoint& checkpoint, const Device& device, const Precisions& precisions) {
-  return std::make_unique<ChatModel>(checkpoint, device, [&](Weights& weights) {
-    Layers layers = llama_layers(checkpoint.config.section("text_config"), "model.text_model.",
-                                 is_tied(checkpoint.config), precisions.decoder, weights);
-    layers.vision = read_smolvlm(checkpoint, layers.embedding.inputs, precisions.encoder, weights);
-    return layers;
+  const Config text = checkpoint.config.section("text_config");
+  const LlamaPlace place = {
+      .kind = llama_kind(text), .prefix = "model.text_model.", .tied = is_tied(checkpoint.config)};
+  return load_chat_model(checkpoint, device, [&](Weights& weights) {
+    Senses senses = {.vision = read_smolvlm(checkpoint, text.size("hidden_size", 16384), precisions.encoder, weights)};
+    return read_llama(text, place, precisions.decoder, std::move(senses), weights);
   });
 }
 

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "headrace/features/resize.h"
+#include "headrace/models/decoder/senses.h"
 #include "headrace/models/decoder/smolvlm_tower.h"
-#include "headrace/models/decoder/vision.h"
 
 namespace headrace::decoder {
 namespace {
@@ -63,16 +63,16 @@ class SmolVlm final : public Vision {
 
   [[nodiscard]] FrameChoice usual_frames() const override { return settings_.frames; }
 
-  void show(const Picture& still, bool tiles, PromptWriter& prompt) const override {
+  void show(const Picture& still, Detail detail, PromptWriter& prompt) const override {
     Picture picture = fitted(still, settings_.still_edge);
-    if (tiles && settings_.tiles) {
+    if (detail.tiles && settings_.tiles) {
       picture = in_whole_tiles(picture, settings_.side);
       if (std::max(picture.width, picture.height) > settings_.side) add_tiles(picture, prompt);
     }
     add_whole(squared(picture), prompt);
   }
 
-  void show(Frames& video, PromptWriter& prompt) const override {
+  void show(Frames& video, Detail /*detail*/, PromptWriter& prompt) const override {
     // The prompt starts with the count, which is known only at the end.
     std::vector<Frame> frames;
     while (const std::optional<Frame> frame = video.next()) {
@@ -90,7 +90,9 @@ class SmolVlm final : public Vision {
     prompt.add_text("\n\n");
   }
 
-  Tensor encode(Step& step, const Picture& picture) const override { return tower_.encode(step, picture); }
+  Tensor encode(Step& step, std::span<const Picture> pictures) const override {
+    return tower_.encode(step, pictures[0]);
+  }
 
  private:
   [[nodiscard]] Picture squared(const Picture& picture) const {
