@@ -31,8 +31,10 @@ def folder_of(model: str) -> Path:
     try:
         reference_for(Path(hf_hub_download(name, "config.json", revision=revision or "main")))
         for weights in ("model*.safetensors", "pytorch_model*.bin"):
-            files = {"allow_patterns": [*small, weights], "ignore_patterns": ["*/*"]}
-            folder = Path(snapshot_download(name, revision=revision or "main", **files))
+            files = [*small, weights]
+            folder = Path(
+                snapshot_download(name, revision=revision or "main", allow_patterns=files, ignore_patterns="*/*")
+            )
             if any(folder.glob(weights)):
                 break
     except (HfHubHTTPError, HFValidationError, LocalEntryNotFoundError) as error:

@@ -98,7 +98,7 @@ class Gemma(Sighted):
     def pixels_of(self, inputs: Any) -> NDArray[Any]:
         positions = inputs.get("video_position_ids", inputs.get("image_position_ids")).numpy()
         filled = positions[..., 0].ravel() >= 0
-        return super().pixels_of(inputs).reshape(len(filled), -1)[filled].ravel()
+        return np.asarray(super().pixels_of(inputs).reshape(len(filled), -1)[filled].ravel())
 
     def in_own_layout(self, pictures: NDArray[Any], video: bool) -> NDArray[Any]:
         patch = self.model.config.vision_config.patch_size

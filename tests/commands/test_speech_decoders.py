@@ -182,7 +182,11 @@ def test_the_server_transcribes_and_says_once_that_the_family_is_unproven(headra
     twin = shutil.copytree(models[family], scratch / f"twin-{family}")
     with serving(headrace, *flags, "--model", twin, env={"HEADRACE_CACHE": scratch / "cache"}) as server:
         assert server.hear("a.wav", sounds[2].read_bytes()).json["text"] == EXPECTED[family]["plain"][2]["text"]
-        assert server.hear("a.wav", sounds[2].read_bytes(), response_format="srt").status == 400
+        assert (
+            server.hear("a.wav", sounds[2].read_bytes(), response_format="srt")
+            .json["error"]["message"]
+            .startswith("this model gives no times. Ask for json or text")
+        )
         server.process.terminate()
         assert server.process.stderr.read().count(f"The family {family} has been checked only on random weights") == 1
 
@@ -240,6 +244,15 @@ def test_audio8s_onnx_release_is_refused_with_the_checkpoint_to_use(run, tmp_pat
     (tmp_path / bundle / "weights").mkdir(parents=True)
     (tmp_path / bundle / "weights/audio_projector.npz").touch()
     assert "ONNX release. Give --model the maker's original checkpoint" in run(tmp_path, status=2)
+
+
+@each_family
+def test_bench_memory_takes_it_for_a_speech_model(headrace, models, sounds, scratch, family):
+    flags = ["--model", models[family], "--precision", "int4", "--encoder-precision", "fp32", "--max-new-tokens", 2]
+    (pair,) = headrace(
+        "bench", "memory", sounds[0], *flags, "--json", env={"HEADRACE_CACHE": scratch / "cache"}
+    ).summary
+    assert (pair["selected_precision"], pair["selected_encoder_precision"]) == ("int4", "fp32")
 
 
 def test_other_jobs_are_refused(headrace, models, examples):

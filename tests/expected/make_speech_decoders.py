@@ -39,14 +39,22 @@ def hotword_boost(tokenizer):
 
 def transcript(reference, question, **options):
     prepared = reference.prepare(question)
-    output = reference.generate(prepared.inputs, max_new_tokens=NEW_TOKENS, output_logits=True, **options)
+    output = reference.generate(
+        prepared.inputs, max_new_tokens=NEW_TOKENS, output_logits=True, output_scores=True, **options
+    )
     prompt = len(prepared.stages["prompt"])
     written = output.sequences[0, 0 if "sound" in prepared.inputs else prompt :].tolist()
     tokens = list(itertools.takewhile(lambda token: token not in reference.ends(), written))
     text = reference.tokenizer.decode(tokens, skip_special_tokens=True).split("<asr_text>", 1)[-1]
     made = {"text": text.strip(" \t\r\n"), "prompt_tokens": prompt, "completion_tokens": len(tokens)}
-    if not options:
-        logprob = torch.cat(output.logits).log_softmax(-1)[range(len(written)), written].sum().item()
+    if "num_beams" not in options:
+        scores = torch.cat(output.scores)  # with the boosts. Banned tokens keep their share
+        logprob = (
+            scores.where(scores.isfinite(), torch.cat(output.logits))
+            .log_softmax(-1)[range(len(written)), written]
+            .sum()
+            .item()
+        )
         made["avg_logprob"] = round(logprob / (len(tokens) + 1), 6)
     return made
 

@@ -134,7 +134,11 @@ Response hear(const Service& service, Call& call, SpeechTask task) {
   try {
     return response_of(model.run(make_task, std::move(rows), call.request.client()), options, format);
   } catch (const UsageError& error) {
-    throw HttpError(400, "{}", in_route_terms(error.what(), {{"--prompt and --hotwords", "The words of the prompt"}}));
+    throw HttpError(400, "{}",
+                    in_route_terms(error.what(), {{"--prompt and --hotwords", "The words of the prompt"},
+                                                  {"--prompt. Give names and terms to --hotwords", "prompt"},
+                                                  {"Leave out --timestamps", "Ask for json or text"},
+                                                  {"Leave out --task translate", "Ask for a transcription"}}));
   }
 }
 

@@ -59,7 +59,12 @@ FlagGroup passed_flags(const std::vector<FlagGroup>& own, std::vector<FlagValue>
 
 // From the config alone, since loading the model here would hold memory and might crash.
 std::string job_for(const Config& config, const std::string& input) {
-  if (config.spelling("num_mel_bins")) return "transcribe";
+  const auto has = [&](const char* key) { return config.spelling(key).has_value(); };
+  const bool is_sound = std::ranges::any_of(std::array{"wav", "flac", "mp3", "opus", "ogg", "m4a"},
+                                            [&](const char* extension) { return has_extension(input, extension); });
+  const bool hears =
+      has("num_mel_bins") || has("audio_config") || has("thinker_config") || has("qwen3_asr_audio_config");
+  if (hears && (is_sound || !has("vision_config"))) return "transcribe";
   if (config.spelling("d_model")) return "translate";
   const bool is_text = has_extension(input, "csv") || has_extension(input, "tsv") || has_extension(input, "txt");
   return config.spelling("vision_config") && !is_text ? "caption" : "generate";
