@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import string
 import sys
 import tempfile
 from pathlib import Path
@@ -18,6 +19,8 @@ from families.reference import Question
 
 NEW_TOKENS = 24
 HOTWORDS = "river, old mill，水车, wheel house, Zugspitze"
+# So many that a word, once begun, often has a next token among the likeliest.
+HOTWORDS += "".join(f",{first}{second}" for first in "FK" for second in string.ascii_lowercase)
 BEAM = 3
 
 
