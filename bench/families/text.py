@@ -21,7 +21,9 @@ class Translator(Reference):
         """The source and the target that a request names."""
         if self.model.config.model_type in ("t5", "m2m_100"):
             return "en", "de"
-        return "", tag or next(iter(getattr(self.tokenizer, "supported_language_codes", ())), "").strip("<>")
+        # For a bare "cmn", headrace would choose the tag that names the script.
+        tags = getattr(self.tokenizer, "supported_language_codes", ())
+        return "", tag or max(tags, key=lambda own: "_" in own, default="").strip("<>")
 
     def prepare(self, question: Question) -> Prepared:
         vocabulary = self.tokenizer.get_vocab()
