@@ -6,10 +6,12 @@ tests/expected/make_qwen.py runs the same folders in Transformers, so run it aga
 import json
 
 from random_weights import write_safetensors
+from speech_decoders import follow_script
 
 from decoders import DATA, Tensors, add_decoder
 
 MARKS = ["<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"]
+MARLIN = {"architectures": ["MarlinForConditionalGeneration"]}
 TEXT = {"max_position_embeddings": 4096, "hidden_act": "silu", "rms_norm_eps": 1e-6, "attention_bias": False}
 TEXT |= {"hidden_size": 80, "intermediate_size": 112, "num_attention_heads": 4, "num_key_value_heads": 2}
 TEXT |= {"head_dim": 32, "vocab_size": 616}
@@ -129,8 +131,11 @@ def merged(settings, changes):
     return settings | changes | {key: merged(settings[key], changes[key]) for key in both}
 
 
-def write_qwen(folder, family, without=(), video=None, **changes):
-    """`without` names tensors to leave out. `changes` go into config.json, and `video` into that processor's config."""
+def write_qwen(folder, family, without=(), video=None, says=(), renamed=(), **changes):
+    """`without` names tensors to leave out. `changes` go into config.json, and `video` into that processor's config.
+
+    It `says` those tokens to anything. `renamed` has pairs of old and new parts of tensors' names.
+    """
     tokenizer = json.loads((DATA / "qwen/tokenizer.json").read_bytes())
     added = tokenizer["added_tokens"]
     added += [added[0] | {"id": added[-1]["id"] + 1 + at, "content": mark} for at, mark in enumerate(MARKS)]
@@ -159,6 +164,11 @@ def write_qwen(folder, family, without=(), video=None, **changes):
         tensors.linear("lm_head", text["vocab_size"], text["hidden_size"], gain=2.5)
     # So that gibberish is never taken for reasoning.
     tensors.get("lm_head.weight", tensors[f"{prefix}.embed_tokens.weight"])[[ids["<think>"], ids["</think>"]]] *= 0.1
+    if says:
+        ids |= tokenizer["model"]["vocab"]
+        tensors["lm_head.weight"] = follow_script(tensors, prefix, [ids[token] for token in ["ĊĊ", *says]])
+    for old, new in renamed:
+        tensors = {name.replace(old, new): values for name, values in tensors.items()}
 
     folder.mkdir(parents=True)
     if family == "qwen3_vl":

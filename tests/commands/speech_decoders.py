@@ -87,7 +87,7 @@ def finish(folder, ids, files, tensors, without):
 def follow_script(tensors, prefix, script):
     """Silences the layers, so that each token of the script follows the one before. Of two, the first is likelier."""
     for name in tensors:
-        if name.endswith(("o_proj.weight", "down_proj.weight")):
+        if name.endswith(("o_proj.weight", "linear_attn.out_proj.weight", "down_proj.weight")):
             tensors[name] *= 0
     embeddings = tensors[f"{prefix}.embed_tokens.weight"]
     output = np.zeros_like(embeddings)

@@ -167,9 +167,7 @@ def test_only_a_familys_own_files_are_fetched_and_then_it_runs_offline(generate,
     files = {path.name: path.read_bytes() for path in models[family].iterdir()}
     unwanted = dict.fromkeys(["vocab.json", "merges.txt", "pytorch_model.bin", "onnx/model.onnx"], b"unwanted")
     with Hub(files | unwanted) as hub:
-        env = dict.fromkeys(["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"])
-        env |= dict.fromkeys(["HF_TOKEN", "HF_TOKEN_PATH", "HUGGING_FACE_HUB_TOKEN"])
-        env |= {"HF_ENDPOINT": hub.url, "HF_HOME": tmp_path / "hf", "no_proxy": "127.0.0.1"}
+        env = hub.variables(tmp_path)
         first = generate(NAME, env=env)
         assert {name for method, name, _ in hub.requests if method == "GET"} == set(files)
         assert generate(NAME, env=env | {"HF_HUB_OFFLINE": "1"}) == first

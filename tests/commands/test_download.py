@@ -9,6 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 import pytest
+from gemma_models import write_gemma
+from qwen_models import MARLIN, write_qwen
+from speech_decoders import write_audio8, write_qwen_asr
 
 NAME = "owner/model"
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
@@ -95,6 +98,13 @@ class Hub(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def variables(self, home):
+        """Those that point a command at this hub, and keep what it stores under `home`."""
+        unset = ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"]
+        unset += ["HF_TOKEN", "HF_TOKEN_PATH", "HUGGING_FACE_HUB_TOKEN"]
+        folders = {"HF_HOME": home / "hf", "XDG_CACHE_HOME": home / "cache"}
+        return dict.fromkeys(unset) | folders | {"HF_ENDPOINT": self.url, "no_proxy": "127.0.0.1"}
+
     def ranges(self, name):
         """The Range header of each GET of a file."""
         return [headers["Range"] for method, file, headers in self.requests if (method, file) == ("GET", name)]
@@ -134,11 +144,7 @@ def hub(tiny_folder, shapes):
 @pytest.fixture
 def call(hub, write_wav, tmp_path):
     """The arguments and variables of a job that needs the model, with a home of its own."""
-    unset = ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"]
-    unset += ["HF_TOKEN", "HF_TOKEN_PATH", "HUGGING_FACE_HUB_TOKEN"]
-    env = dict.fromkeys(unset) | {"HF_ENDPOINT": hub.url, "HF_HOME": tmp_path / "hf", "no_proxy": "127.0.0.1"}
-    env["XDG_CACHE_HOME"] = tmp_path / "cache"
-    return ["transcribe", write_wav(tmp_path / "silence.wav"), "--model"], env
+    return ["transcribe", write_wav(tmp_path / "silence.wav"), "--model"], hub.variables(tmp_path)
 
 
 @pytest.fixture
@@ -275,6 +281,37 @@ def test_the_older_tokenizer_files_are_fetched_when_there_is_no_tokenizer_json(h
     hub.requests.clear()
     load()
     assert hub.requests == []
+
+
+@pytest.mark.parametrize(
+    ("write", "changes", "job", "flags"),
+    [
+        (write_gemma, {}, "transcribe", []),
+        (write_gemma, {"alone": True}, "generate", []),
+        (write_gemma, {"model_type": "mill"}, "generate", ["--family", "gemma4"]),
+        (write_qwen, {"family": "qwen3_vl"}, "generate", []),
+        (write_qwen, {"family": "qwen3_5_text"}, "generate", []),
+        (write_qwen, {"family": "qwen3_5", **MARLIN}, "generate", []),
+        (write_qwen, {"family": "qwen3_5", "model_type": "mill"}, "generate", ["--family", "qwen3_5"]),
+        (write_qwen_asr, {}, "transcribe", []),
+        (write_qwen_asr, {"converted": True}, "transcribe", []),
+        (write_audio8, {}, "transcribe", []),
+    ],
+)
+def test_a_decoder_by_name_has_all_its_files_and_answers_as_its_folder_does(
+    headrace, examples, tmp_path, write, changes, job, flags
+):
+    folder = write(tmp_path / "model", **changes)
+    files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    asked = [examples / "river.flac", "--no-fallback"] if job == "transcribe" else ["--prompt", "Hi"]
+    args = [job, *asked, *flags, "--max-new-tokens", 4, "--model"]
+    with Hub(files | {"modeling_mill.py": b""}) as hub:
+        env = hub.variables(tmp_path)
+        answer = headrace(*args, NAME, env=env).stdout
+    unread = {"chat_template.json", "chat_template.jinja"} if write is write_qwen_asr else set()
+    assert {name for method, name, _ in hub.requests if method == "GET"} == set(files) - unread
+    assert headrace(*args, NAME, env=env | {"HF_HUB_OFFLINE": 1}).stdout == answer
+    assert headrace(*args, folder, env=env).stdout == answer
 
 
 def test_two_processes_share_one_download(headrace, hub, call):

@@ -61,10 +61,7 @@ def hub():
 
 @pytest.fixture
 def translate(headrace, hub, tmp_path):
-    unset = ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"]
-    unset += ["HF_TOKEN", "HF_TOKEN_PATH", "HUGGING_FACE_HUB_TOKEN"]
-    env = dict.fromkeys(unset) | {"HF_ENDPOINT": hub.url, "HF_HOME": tmp_path / "hf", "no_proxy": "127.0.0.1"}
-    env["XDG_CACHE_HOME"] = tmp_path / "cache"
+    env = hub.variables(tmp_path)
 
     def run(*more, pair=("en", "zh"), status=0, **variables):
         languages = ["--from", pair[0], "--to", pair[1]] if pair else []

@@ -50,9 +50,8 @@ ModelLayout layout_of(const fs::path& config, std::string_view type) {
     return layout;
   }
   if (type == "llama" || type == "qwen2" || type == "qwen3") return decoder_layout(false);
-  if (type == "qwen3_5_text") return decoder_layout(false);
-  if (type == "qwen3_5" || type == "qwen3_vl") return decoder_layout(true);
-  if (type == "smolvlm") return decoder_layout(true);
+  if (type == "qwen3_5_text" || type == "gemma4_text") return decoder_layout(false);
+  if (type == "smolvlm" || type == "qwen3_5" || type == "qwen3_vl" || type == "gemma4") return decoder_layout(true);
   ModelLayout layout = {
       .tokenizers = {{.required = {whole}}, {.required = {"vocab.json", "merges.txt"}, .optional = {added, settings}}}};
   if (type == "whisper") layout.extra = {"preprocessor_config.json"};  // only for Transformers, which shares the cache
