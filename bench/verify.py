@@ -17,7 +17,7 @@ SENTENCE = "The river turns the wheel, and the wheel drives the old mill."
 VIDEO_SECONDS = 4
 
 
-def folder_of(model: str) -> Path:
+def folder_of(model: str, family: str | None) -> Path:
     """Downloads a name's configs, tokenizer and one form of its weights."""
     from huggingface_hub import hf_hub_download, snapshot_download
     from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
@@ -29,7 +29,7 @@ def folder_of(model: str) -> Path:
     name, _, revision = model.partition("@")
     small = ["*.json", "*.jinja", "*.txt", "*.model", "*.spm"]
     try:
-        reference_for(Path(hf_hub_download(name, "config.json", revision=revision or "main")))
+        reference_for(Path(hf_hub_download(name, "config.json", revision=revision or "main")), family)
         for weights in ("model*.safetensors", "pytorch_model*.bin"):
             files = [*small, weights]
             folder = Path(
@@ -67,13 +67,15 @@ def questions_for(reference: "Reference", args: argparse.Namespace, scratch: Pat
 
 
 def verify(args: argparse.Namespace, model: str) -> bool:
-    from families.loading import load_reference
+    from families.loading import as_family, load_reference
     from families.stages import compare, our_stages
 
-    folder = folder_of(model)
-    reference = load_reference(folder)
+    folder = folder_of(model, args.family)
     faults = []
     with tempfile.TemporaryDirectory() as scratch:
+        if args.family:
+            folder = as_family(folder, args.family, Path(scratch) / "model")
+        reference = load_reference(folder)
         questions = questions_for(reference, args, Path(scratch))
         if args.only and args.only not in questions:
             sys.exit(f"{model} takes no {args.only}.")
@@ -92,6 +94,7 @@ def verify(args: argparse.Namespace, model: str) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", metavar="model", help="a Hugging Face name, name@revision or a folder")
+    parser.add_argument("--family", help="the model_type to run it as (default: the one in its config.json)")
     parser.add_argument("--only", choices=["text", "still", "sound", "video"], help="(default: all that it takes)")
     parser.add_argument("--tokens", type=positive, default=32, help="the longest answer (default: %(default)s)")
     parser.add_argument("--text", help="to translate from English, or to ask")

@@ -24,10 +24,25 @@ REFERENCES: dict[str, Callable[[Path, Any], Reference]] = {
 }
 
 
-def reference_for(config: Path) -> Callable[[Path, Any], Reference]:
+def settings_in(config: Path) -> Any:
     if not config.is_file():
         sys.exit(f"{config.parent} has no config.json, so it is not a model's folder.")
-    family = json.loads(config.read_bytes()).get("model_type")
+    return json.loads(config.read_bytes())
+
+
+def as_family(folder: Path, family: str, twin: Path) -> Path:
+    """Makes a folder of links to the checkpoint's files, whose config names this model_type."""
+    settings = settings_in(folder / "config.json") | {"model_type": family}
+    twin.mkdir()
+    for path in folder.iterdir():
+        if path.name != "config.json":
+            (twin / path.name).symlink_to(path.resolve())
+    (twin / "config.json").write_text(json.dumps(settings))
+    return twin
+
+
+def reference_for(config: Path, family: str | None = None) -> Callable[[Path, Any], Reference]:
+    family = family or settings_in(config).get("model_type")
     if family not in REFERENCES:
         sys.exit(f"The family {family} is not one of {', '.join(REFERENCES)}.")
     return REFERENCES[family]

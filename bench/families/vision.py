@@ -28,6 +28,10 @@ class Sighted(Reference):
     def choose_frames(self, question: Question, metadata: Any) -> Any:
         return self.processor.video_processor.sample_frames(metadata)
 
+    def video_limits(self, frames: int) -> dict[str, Any]:
+        """For the processor, in place of its own."""
+        return {}
+
     def pixels_of(self, inputs: Any) -> NDArray[Any]:
         return np.ravel(inputs.get("pixel_values_videos", inputs.get("pixel_values")).numpy())
 
@@ -51,6 +55,7 @@ class Sighted(Reference):
                 sample_indices_fn=lambda metadata: self.choose_frames(question, metadata),
             )
             media |= {"videos": [[frames]], "video_metadata": [[metadata]], "do_sample_frames": False}
+            media |= self.video_limits(len(frames))
             stages["times"] = np.array(metadata.frames_indices) / metadata.fps
         heard = question.sound or question.video
         if "sound" in self.takes and heard and len(signal := signal_of(heard)):
@@ -77,6 +82,22 @@ class SmolVlm(Sighted):
 
 
 class QwenVision(Sighted):
+    """Marlin's processor lacks the limits that its card says it was trained within, and that headrace keeps."""
+
+    def __init__(self, folder: Path, dtype: Any) -> None:
+        super().__init__(folder, dtype)
+        self.marlin = self.model.config.architectures == ["MarlinForConditionalGeneration"]
+        if self.marlin:
+            self.processor.video_processor.max_frames = 240
+
+    def video_limits(self, frames: int) -> dict[str, Any]:
+        if not self.marlin:
+            return {}
+        video = self.processor.video_processor
+        most = 448 * 448 * (frames + -frames % video.temporal_patch_size)
+        size = {"shortest_edge": min(video.size["shortest_edge"], most), "longest_edge": most}
+        return {"videos_kwargs": {"size": size}}
+
     def in_own_layout(self, pictures: NDArray[Any], video: bool) -> NDArray[Any]:
         tower = self.model.config.vision_config
         merge, patch, depth = tower.spatial_merge_size, tower.patch_size, tower.temporal_patch_size
