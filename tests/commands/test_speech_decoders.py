@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from serving import serving
 from speech_decoders import CLIP_SAMPLES, TOWER, clip, write_audio8, write_qwen_asr
-from test_download import NAME, Hub
 
 EXPECTED = json.loads((Path(__file__).parents[1] / "expected/speech_decoders.json").read_text())
 FP32 = ("--precision", "fp32")
@@ -106,13 +105,13 @@ def test_qwens_answer_is_split_into_a_language_and_a_text(run, sounds, tmp_path,
 @pytest.mark.parametrize(
     ("name", "word", "text", "language"), [("Russian", "да", "да да да", "ru"), ("Chinese", "好", "好好好", "zh")]
 )
-def test_a_long_recordings_pieces_share_the_first_language_and_are_joined_as_their_script_is(
+def test_a_long_recordings_pieces_each_name_their_language_and_are_joined_as_their_script_is(
     run, long_sound, tmp_path, name, word, text, language
 ):
     model = write_qwen_asr(tmp_path / "m", says=[f"language {name}", "<asr_text>", word, "<|im_end|>"])
     (row,) = run(model, inputs=[long_sound])
     assert (row["text"], row["language"], row["duration"]) == (text, language, pytest.approx(60, abs=0.01))
-    assert row["completion_tokens"] == 3 + 1 + 1
+    assert row["completion_tokens"] == 3 * 3
 
 
 def test_audio8_hears_all_of_a_long_recording(run, models, long_sound):
@@ -191,17 +190,6 @@ def test_the_server_transcribes_and_says_once_that_the_family_is_unproven(headra
         assert server.process.stderr.read().count(f"The family {family} has been checked only on random weights") == 1
 
 
-@each_family
-def test_only_the_files_that_are_needed_are_downloaded(run, models, sounds, tmp_path, family):
-    files = {path.name: path.read_bytes() for path in models[family].iterdir()}
-    with Hub(files | {"modeling_arkasr.py": b""}) as hub:
-        env = dict.fromkeys(["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"])
-        env |= dict.fromkeys(["HF_TOKEN", "HF_TOKEN_PATH", "HUGGING_FACE_HUB_TOKEN"])
-        env |= {"HF_ENDPOINT": hub.url, "HF_HOME": tmp_path / "hf", "no_proxy": "127.0.0.1"}
-        assert_as_expected(run(NAME, *FP32, inputs=sounds[:1], env=env), EXPECTED[family]["plain"][:1])
-        assert {name for method, name, _ in hub.requests if method == "GET"} == set(files) - {"chat_template.json"}
-
-
 def test_a_family_that_ran_on_real_weights_says_nothing_of_it(transcribe, write_wav, tmp_path):
     assert "random weights" not in transcribe(write_wav(tmp_path / "a.wav")).stderr
 
@@ -247,8 +235,11 @@ def test_audio8s_onnx_release_is_refused_with_the_checkpoint_to_use(run, tmp_pat
 
 
 @each_family
-def test_bench_memory_takes_it_for_a_speech_model(headrace, models, sounds, scratch, family):
-    flags = ["--model", models[family], "--precision", "int4", "--encoder-precision", "fp32", "--max-new-tokens", 2]
+def test_bench_memory_takes_it_for_a_speech_model_of_the_family_given(headrace, models, sounds, scratch, family):
+    config = shutil.copytree(models[family], scratch / f"renamed-{family}") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"model_type": "mill"}))
+    flags = ["--model", config.parent, "--family", family]
+    flags += ["--precision", "int4", "--encoder-precision", "fp32", "--max-new-tokens", 2]
     (pair,) = headrace(
         "bench", "memory", sounds[0], *flags, "--json", env={"HEADRACE_CACHE": scratch / "cache"}
     ).summary

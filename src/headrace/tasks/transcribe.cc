@@ -144,7 +144,9 @@ class Transcribe final : public Task {
             const double before = std::exchange(share, pieces.share_before(std::llround(heard.start * kSampleRate)));
             partial_rows_ += share - before;
           }
-          if (!settled) options.speech.language = transcript.language;
+          // A model that gives no probability of silence says "no speech" in the language's place, unless told one.
+          const bool holds_language = remote_ || !std::isnan(transcript.no_speech_prob);
+          if (!settled && holds_language) options.speech.language = transcript.language;
           settled = settled || transcript.scored_tokens > 0;
         }
       } catch (...) {

@@ -7,7 +7,6 @@
 #include "headrace/cli/bench/trial_findings.h"
 #include "headrace/cli/load_engine.h"
 #include "headrace/measure/memory_results.h"
-#include "headrace/remote/hub.h"
 
 namespace headrace {
 namespace {
@@ -122,7 +121,11 @@ Report report_of(const JobCall& call, const TrialFacts& facts, const std::vector
 }
 
 int run(const Options& options, const std::string& input) {
-  const Config config(resolve_model(options.model, check_supported).folder / "config.json");
+  JobOptions loading;
+  for (const auto& [name, value] : options.job_flags) {
+    if (name == "family") loading.family = value;
+  }
+  const Config config(find_model(options.model, loading).folder / "config.json");
   const JobCall call = JobCall{.job = job_for(config, input), .inputs = {input}, .flags = options.job_flags}.with(
       {{"model", options.model}});
   const bool has_encoder = call.job != "generate" || config.spelling("vision_config");
