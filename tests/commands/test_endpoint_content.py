@@ -55,6 +55,13 @@ def test_reasoning_in_any_form_has_its_own_column(job, server, lines):
     assert summary["final_limit"] > summary["breaker_opens"] == 0
 
 
+def test_marlins_unclosed_tag_starts_an_answer(job, server, lines):
+    server.pages["/v1/models"] = Answer({"data": [{"id": "NemoStation/Marlin-2B"}]})
+    server.script = lambda request: chat(request.text)
+    rows = job("generate", lines("<think>\nb", "<think>a</think>b"), "--prompt", "{text}").summary["rows"]
+    assert [(row["reasoning"], row["text"]) for row in rows] == [(None, "b"), ("a", "b")]
+
+
 def test_an_answer_with_no_text_is_an_error_row_and_one_with_no_usage_has_nulls(job, server, lines):
     cases = {
         "choices": Answer({"choices": []}),

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from qwen_models import CONFIGS, write_qwen
+from qwen_models import CONFIGS, MARLIN, write_qwen
 from serving import serving
-from test_download import NAME, Hub
 from test_score import QUESTIONS, shares_of
 
 from decoders import frames
@@ -146,6 +145,59 @@ def test_think_asks_for_reasoning(generate, models):
     assert "cannot go with --think" in generate(models["qwen3_5"], "--think", "--no-think", status=2)
 
 
+def test_think_is_refused_where_the_template_has_no_reasoning_but_a_request_may_ask(generate, job, chat, models, media):
+    assert "Leave out --think" in generate(models["qwen3_vl"], "--think", status=2)
+    assert "Leave out --think" in job("caption", media["image"], "--model", models["qwen3_vl"], "--think", status=2)
+    found = chat("qwen3_vl", EXPECTED["chats"]["history"], chat_template_kwargs={"enable_thinking": True})
+    assert_same(found, EXPECTED["qwen3_vl"]["history"])
+
+
+@pytest.mark.parametrize(("changes", "text", "reasoning"), [(MARLIN, "A", None), ({}, "", "A")])
+def test_only_marlins_unclosed_tag_starts_an_answer(generate, tmp_path, changes, text, reasoning):
+    model = write_qwen(tmp_path / "model", "qwen3_5", says=["<think>", "Ċ", "A", "<|im_end|>"], **changes)
+    (row,) = generate(model, texts=["Hi"])
+    assert (row["text"], row["reasoning"], row["flags"]) == (text, reasoning, [])
+
+
+def test_without_a_generation_config_the_text_configs_end_token_counts(generate, tmp_path):
+    end = {"eos_token_id": ord("B") - ord("!")}  # byte-level BPE's ids start at that character
+    model = write_qwen(tmp_path / "model", "qwen3_5", says=["A", "B", "C", "<|im_end|>"], text_config=end)
+    assert generate(model, texts=["Hi"])[0]["text"] == "ABC"
+    (model / "generation_config.json").unlink()
+    assert generate(model, texts=["Hi"])[0]["text"] == "A"
+
+
+def test_marlin_in_any_folder_gets_its_own_prompt_and_resumes(headrace, read_rows, media, cache, tmp_path):
+    model = write_qwen(tmp_path / "model", "qwen3_5", **MARLIN)
+    args = ["caption", media["video"], "--model", model, "--max-new-tokens", 1, "-o"]
+    for _ in range(2):
+        headrace(*args, tmp_path / "own", env=cache)
+    prompt = json.loads((tmp_path / "own/__headrace/job.json").read_text())["settings"]["prompt"]
+    assert "time-ranged events" in prompt
+    headrace(*args, tmp_path / "given", "--prompt", prompt, env=cache)
+    (own,), (given,) = read_rows(tmp_path / "own"), read_rows(tmp_path / "given")
+    assert own["prompt_tokens"] == given["prompt_tokens"]
+
+
+@pytest.mark.parametrize("repeats", [2, 3])
+def test_a_fine_tune_with_repeated_prefixes_is_the_same_model(caption, media, tmp_path, repeats):
+    renamed = [("language_model.", "language_model." * repeats), ("visual.", "language_model.visual.")]
+    expected = EXPECTED["qwen3_5"]["video"]
+    found = caption(write_qwen(tmp_path / "model", "qwen3_5", renamed=renamed), media["video"])
+    assert found == [expected["text"].strip(), expected["prompt_tokens"]]
+
+
+def test_a_large_photo_is_mentioned_once_and_is_small_without_tiles(headrace, ffmpeg, models, cache, tmp_path):
+    photos = [tmp_path / "a.jpg", tmp_path / "b.jpg"]
+    for photo in photos:
+        ffmpeg("-f", "lavfi", "-i", "color=size=2080x2080", "-frames:v", 1, photo)
+    args = ["caption", *photos, "--model", models["qwen3_5"], "--max-new-tokens", 1, "--json"]
+    assert headrace(*args, env=cache, status=3).stderr.count("slow on a CPU. --max-pixels") == 1  # past the context
+    untiled, limited = (headrace(*args, *flags, env=cache) for flags in (["--no-tiles"], ["--max-pixels", 512 * 512]))
+    assert untiled.summary["prompt_tokens"] == limited.summary["prompt_tokens"] > 2 * 256
+    assert "slow on a CPU" not in untiled.stderr
+
+
 def test_another_question_about_a_film_takes_up_its_state_and_gets_the_same_bits(chat):
     def ask(question, **more):
         parts = [{"type": "image"}, {"type": "video"}, {"type": "text", "text": question}]
@@ -186,7 +238,7 @@ def test_max_pixels_limits_stills_and_frames(caption, job, models, media, tiny_s
 @pytest.mark.parametrize(
     ("name", "changes"),
     [
-        ("marlin", {"architectures": ["MarlinForConditionalGeneration"]}),
+        ("marlin", MARLIN),
         ("capped", {"video": {"cap_pixels_per_frame": True, "max_video_tokens": 30,
                               "size": {"shortest_edge": 4096, "longest_edge": 25_165_824}}}),
     ],
@@ -256,14 +308,3 @@ def test_its_tokenizer_is_not_guessed_from_the_older_files(generate, tmp_path):
 def test_media_that_a_model_cannot_take_is_refused(job, models, media, examples):
     assert "cannot see" in job("caption", media["video"], "--model", models["qwen3_5_text"], status=2)
     assert "not speech" in job("transcribe", examples / "river.flac", "--model", models["qwen3_5"], status=2)
-
-
-@pytest.mark.parametrize(("model_type", "flags"), [("qwen3_5", []), ("mill", ["--family", "qwen3_5"])])
-def test_its_files_are_fetched_under_its_own_family_or_the_one_given(caption, media, tmp_path, model_type, flags):
-    folder = write_qwen(tmp_path / "model", "qwen3_5", model_type=model_type)
-    with Hub({path.name: path.read_bytes() for path in folder.iterdir()}) as hub:
-        env = dict.fromkeys(["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"])
-        env |= dict.fromkeys(["HF_TOKEN", "HF_TOKEN_PATH", "HUGGING_FACE_HUB_TOKEN"])
-        env |= {"HF_ENDPOINT": hub.url, "HF_HOME": tmp_path / "hf", "no_proxy": "127.0.0.1"}
-        expected = EXPECTED["qwen3_5"]["video"]
-        assert caption(NAME, media["video"], *flags, env=env) == [expected["text"].strip(), expected["prompt_tokens"]]

@@ -2,13 +2,13 @@
 
 #include <memory>
 
-#include "headrace/base/ascii.h"
 #include "headrace/cli/chat_flags.h"
 #include "headrace/cli/load_engine.h"
 #include "headrace/cli/print_row.h"
 #include "headrace/cli/setters.h"
 #include "headrace/cli/visual_flags.h"
 #include "headrace/corpus/output/subtitles.h"
+#include "headrace/models/marlin.h"
 #include "headrace/pipeline/progress.h"
 #include "headrace/tasks/caption.h"
 
@@ -49,6 +49,7 @@ std::map<std::string, std::string> caption_settings(const Options& options, cons
       {"media_column", options.job.source.media_column}};
   settings.merge(chat_settings(options.chat));
   settings.merge(visual_settings(options.visual));
+  if (!options.chat.prompt && !options.job.server.used()) settings.erase("prompt");  // until the model is known
   return settings;
 }
 
@@ -72,8 +73,13 @@ int run(const Options& options, const std::vector<std::string>& inputs, const Jo
   CaptionOptions caption{.request = chat_request(options.chat, options.job, options.visual),
                          .system = options.chat.system,
                          .segment_seconds = options.segment_seconds};
-  if (ascii_lower(options.job.model).find("marlin-2b") != std::string::npos) caption.video_prompt = kMarlinPrompt;
+  if (names_marlin(options.job.model)) caption.video_prompt = kMarlinPrompt;
   if (options.chat.prompt) caption.video_prompt = caption.still_prompt = *options.chat.prompt;
+  const auto fit_to_model = [&](const fs::path& folder) {
+    check_chat_format(options.chat, folder);
+    if (!options.chat.prompt && is_marlin(Config(folder / "config.json"))) caption.video_prompt = kMarlinPrompt;
+    return std::map<std::string, std::string>{{"prompt", caption.video_prompt}};
+  };
   const auto make_task = [&](Backend& backend, Workers& workers, int most_rows) {
     caption.frames = frames_for(options.visual, backend.abilities());
     caption.most_requests = options.segment_seconds ? options.job.server.spare_media_requests(most_rows) : most_rows;
@@ -84,7 +90,8 @@ int run(const Options& options, const std::vector<std::string>& inputs, const Jo
                               .make_task = make_task,
                               .add_to_summary = add_caption_summary,
                               .most_rows = most_visual_rows,
-                              .print_record = print_caption});
+                              .print_record = print_caption,
+                              .fit_to_model = fit_to_model});
 }
 
 }  // namespace

@@ -86,6 +86,15 @@ RequestOptions chat_request(const ChatFlags& flags, const JobOptions& job, const
   return request;
 }
 
+void check_chat_format(const ChatFlags& flags, const std::filesystem::path& folder) {
+  if (flags.options.think != true) return;
+  const std::unique_ptr<ChatFormat> format = load_chat_format(folder);
+  const Turn turn = {.pieces = {{.text = "Why?"}}};
+  if (format && format->render({&turn, 1}, true) != format->render({&turn, 1}, false)) return;
+  throw UsageError(
+      "this model's chat template has no place for reasoning. Leave out --think, or choose another model.");
+}
+
 std::map<std::string, std::string> chat_settings(const ChatFlags& flags) {
   const ChatOptions& chat = flags.options;
   return {{"prompt", flags.prompt.value_or("")},

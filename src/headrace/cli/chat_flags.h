@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -24,6 +25,9 @@ FlagGroup chat_flags(ChatFlags& flags, std::string prompt_help);
 
 // Throws UsageError for flags that make no sense together.
 RequestOptions chat_request(const ChatFlags& flags, const JobOptions& job, const VisualOptions& visual);
+
+// Throws UsageError for flags that the chat format in a model's folder cannot honour.
+void check_chat_format(const ChatFlags& flags, const std::filesystem::path& folder);
 
 // For the job record.
 std::map<std::string, std::string> chat_settings(const ChatFlags& flags);

@@ -149,6 +149,10 @@ int run(Options options, const std::vector<std::string>& operands, const JobRunn
   const bool needs_sight = has_images || options.visual.fps || options.visual.max_frames ||
                            options.visual.max_pixels > 0 || options.visual.skip_similar > 0 ||
                            options.visual.no_tiles || options.visual.no_sound;
+  const auto fit_to_model = [&](const std::filesystem::path& folder) {
+    check_chat_format(options.chat, folder);
+    return std::map<std::string, std::string>();
+  };
   const auto make_task = [&](Backend& backend, Workers& workers, int batch) {
     if (listens) require_hearing("--audio-column", backend.abilities());
     if (needs_sight) generate.frames = frames_for(options.visual, backend.abilities());
@@ -176,7 +180,8 @@ int run(Options options, const std::vector<std::string>& operands, const JobRunn
                       .print = print,
                       .added_columns = {"text", "reasoning", "finish_reason"},
                       .most_rows = has_images ? most_visual_rows : nullptr,
-                      .show_progress = !streamed});
+                      .show_progress = !streamed,
+                      .fit_to_model = fit_to_model});
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
@@ -34,6 +35,9 @@ struct JobPlan {
   std::function<void(std::string_view id, const Record&)> print_record;
   bool show_progress = true;
   std::function<void(const Job&)> check_model;  // once the record has the model's revision. It may throw UsageError
+  // Given the folder of a model that runs here, at least once before make_task. It returns the `settings` that it
+  // changed, and may throw UsageError.
+  std::function<std::map<std::string, std::string>(const std::filesystem::path&)> fit_to_model;
 };
 
 // Runs a job from its checks to its summary, and returns the exit status. Throws UsageError only while nothing has

@@ -55,6 +55,9 @@ LoadedModel load_here(const JobOptions& options, const JobPlan& plan, Job& recor
   record.settings["model"] = from_folder ? "a folder" : files.name;
   record.facts["licence"] = files.licence;
   if (from_folder) record.facts["model_folder"] = files.name;
+  if (plan.fit_to_model) {
+    for (const auto& [setting, value] : plan.fit_to_model(files.folder)) record.settings[setting] = value;
+  }
   if (named) named();
 
   const Stopwatch clock;
@@ -63,7 +66,7 @@ LoadedModel load_here(const JobOptions& options, const JobPlan& plan, Job& recor
   record.settings["revision"] = from_folder ? engine->info().fingerprint : files.revision;
   record.gathered["isa"] = {engine->info().isa};
   if (plan.check_model) plan.check_model(record);
-  return {.backend = engine, .name = name, .info = engine->info(), .load_seconds = seconds};
+  return {.backend = engine, .name = name, .info = engine->info(), .load_seconds = seconds, .folder = files.folder};
 }
 
 // A server does not tell its model's revision, so the name has to do.
@@ -113,12 +116,12 @@ JobTask::JobTask(const JobOptions& options, const JobPlan& plan, const LoadedMod
       make_task_(
           [this, &plan, backend = model.backend.get(), batch = plan.most_rows ? limits_.max_rows : model.info.batch] {
             return plan.make_task(*backend, workers_, batch);
-          }),
-      task_(make_task_()) {
-  auto ahead =
-      std::make_unique<ReadAhead>(std::move(task_), ReadAheadOptions{.max_rows = limits_.max_rows,
-                                                                     .max_bytes = limits_.max_bytes,
-                                                                     .from_mounts = !keeps_paths(options, plan)});
+          }) {
+  // The model may have been loaded for another plan.
+  if (plan.fit_to_model && server_ == nullptr) plan.fit_to_model(model.folder);
+  auto ahead = std::make_unique<ReadAhead>(make_task_(), ReadAheadOptions{.max_rows = limits_.max_rows,
+                                                                          .max_bytes = limits_.max_bytes,
+                                                                          .from_mounts = !keeps_paths(options, plan)});
   ahead_ = ahead.get();
   limits_.rows_ahead = [task = ahead_] { return task->rows_ahead(); };
   task_ = std::move(ahead);

@@ -26,6 +26,7 @@ struct LoadedModel {
   EngineInfo info;
   double load_seconds = 0;
   ServerBackend* server = nullptr;  // the backend, if it is one. A server that was launched lives as long as that
+  std::filesystem::path folder;     // if it is not
 };
 
 // Adds the model to `record`. `named` is called once the record has its name, before the slow part, and may throw.

@@ -7,6 +7,7 @@
 #include "headrace/base/ascii.h"
 #include "headrace/base/error.h"
 #include "headrace/base/system.h"
+#include "headrace/models/marlin.h"
 
 namespace headrace {
 namespace {
@@ -40,7 +41,7 @@ struct Builder {
     words = {"vllm", "serve"};
     add_model_and_revision();
     offer_media_folder();
-    if (ascii_lower(options.model).find("marlin-2b") == std::string::npos) return;
+    if (!names_marlin(options.model)) return;
     offer({"--hf-overrides", R"({"architectures": ["Qwen3_5ForConditionalGeneration"]})"});
     offer({"--max-model-len", "65536"});
     if (!flag_value(options.extra_arguments, "--no-enforce-eager")) offer({"--enforce-eager"});

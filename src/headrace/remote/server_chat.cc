@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "headrace/models/marlin.h"
 #include "headrace/remote/server_answers.h"
 
 namespace headrace {
@@ -52,8 +53,13 @@ void append_message(const Message& message, const Request& request, MediaSender*
   out += '}';
 }
 
-Future<Reply> completed(Future<EndpointAnswer> pending, TextStream stream) {
+// Marlin-2B starts an answer with <think>, and need not close it.
+Future<Reply> completed(Future<EndpointAnswer> pending, TextStream stream, bool from_marlin) {
+  constexpr std::string_view kOpen = "<think>";
   Reply reply = read_completion((co_await pending).body);
+  if (from_marlin && reply.text.starts_with(kOpen) && reply.text.find("</think>") == std::string::npos) {
+    reply.text.erase(0, reply.text.find_first_not_of(" \n", kOpen.size()));
+  }
   if (stream) stream(reply.text, {});
   co_return reply;
 }
@@ -114,7 +120,7 @@ Future<Reply> post_chat(const ServerLink& link, MediaSender& media, const Reques
   add_options(request.options, link.kind, {}, body);
   if (sent.more) body.json(sent.more->name, sent.more->json);
   EndpointCall call{.route = raw ? "/completions" : kChatRoute, .body = body.finish(), .stop = request.stop};
-  return completed(post_with_media(link, std::move(call), sent), request.stream);
+  return completed(post_with_media(link, std::move(call), sent), request.stream, !raw && names_marlin(link.model));
 }
 
 Future<Reply> post_chat_body(const ServerLink& link, std::string_view json, const Request& defaults,
@@ -139,7 +145,7 @@ Future<Reply> post_chat_body(const ServerLink& link, std::string_view json, cons
   body.text("model", link.model);
   add_options(defaults.options, link.kind, given, body);
   return completed(link.client->post({.route = kChatRoute, .body = body.finish(), .stop = defaults.stop}),
-                   defaults.stream);
+                   defaults.stream, names_marlin(link.model));
 }
 
 }  // namespace headrace

@@ -7,6 +7,7 @@
 
 #include "headrace/base/log.h"
 #include "headrace/models/decoder/llama.h"
+#include "headrace/models/decoder/processor_config.h"
 #include "headrace/models/decoder/qwen_audio_tower.h"
 #include "headrace/models/decoder/speech_model.h"
 #include "headrace/models/reading.h"
@@ -20,8 +21,8 @@ constexpr std::string_view kAudioStart = "<|begin_of_audio|>";
 constexpr std::string_view kAudioEnd = "<|end_of_audio|>";
 
 // To the maker's code, 0 stands for the default too.
-int size_or(const Config& config, std::string_view key, int most, int usual) {
-  return config.find<int>(key).value_or(0) == 0 ? usual : config.size(key, most);
+int nonzero_or(const Config& config, std::string_view key, int usual, int most) {
+  return config.find<int>(key) == 0 ? usual : size_or(config, key, usual, most);
 }
 
 class Audio8Hearing final : public Hearing {
@@ -30,12 +31,12 @@ class Audio8Hearing final : public Hearing {
       : tower_(checkpoint, checkpoint.config.section("qwen3_asr_audio_config"),
                {.prefix = "audio_encoder.", .whole_chunk = false}, precision, weights),
         token_(checkpoint.config.size("audio_token_id", checkpoint.config.size("vocab_size", 1 << 20) - 1)),
-        merged_(size_or(Config::if_present(checkpoint.folder / "processor_config.json"), "merge_factor", 64, 4)) {
+        merged_(nonzero_or(Config::if_present(checkpoint.folder / "processor_config.json"), "merge_factor", 4, 64)) {
     const Config& config = checkpoint.config;
     const int width = tower_.width();
     require_whole_vectors(width, "output_dim", config);
-    const int hidden = size_or(config, "qwen3_asr_mlp_tower_hidden_size", 65536, 4 * width);
-    for (int i = 0, count = size_or(config, "qwen3_asr_mlp_tower_layers", 256, 4); i < count; ++i) {
+    const int hidden = nonzero_or(config, "qwen3_asr_mlp_tower_hidden_size", 4 * width, 65536);
+    for (int i = 0, count = nonzero_or(config, "qwen3_asr_mlp_tower_layers", 4, 256); i < count; ++i) {
       const std::string name = fmt::format("audio_mlp_tower.layers.{}.", i);
       blocks_.push_back({.norm = weights.norm(name + "norm", width),
                          .up = weights.linear({{name + "fc1"}}, {width, hidden, precision}),

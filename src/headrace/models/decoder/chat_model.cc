@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "headrace/base/ascii.h"
 #include "headrace/models/decoder/answer_tree.h"
 #include "headrace/models/decoder/conversation.h"
 #include "headrace/models/decoder/llama.h"
@@ -139,8 +140,11 @@ class ChatModel final : public Model {
     const ChatRules rules(generation_, chat);
     ReplyWriter writer(start.gap, chat.stop, request.stream);
     int previous = -1;
+    bool stray = start.stray_tags;
     const auto add = [&](int token) {
-      return writer.add(conversation_.in_reply(token, std::exchange(previous, token)));
+      const std::string_view text = conversation_.in_reply(token, std::exchange(previous, token));
+      stray = stray && (text == "<think>" || text == "</think>" || trim(text).empty());
+      return writer.add(stray ? "" : text);
     };
     writer.start_with(start.reopening);
     Pass pass = {.prompt = std::move(start.prompt.tokens),

@@ -3,19 +3,12 @@
 #include <algorithm>
 
 #include "headrace/features/pauses.h"
+#include "headrace/models/marlin.h"
 
 namespace headrace::decoder {
 namespace {
 
 using Kind = PromptPiece::Kind;
-
-void write(const PromptPiece& piece, PromptWriter& writer) {
-  if (piece.kind == Kind::mark) {
-    writer.add_mark(piece.text);
-  } else {
-    writer.add_text(piece.text);
-  }
-}
 
 }  // namespace
 
@@ -24,7 +17,8 @@ Conversation::Conversation(const Checkpoint& checkpoint, const Senses& senses, i
       format_(load_chat_format(checkpoint.folder)),
       vision_(senses.vision.get()),
       hearing_(senses.hearing.get()),
-      vocabulary_(vocabulary) {
+      vocabulary_(vocabulary),
+      writes_stray_tags_(is_marlin(checkpoint.config)) {
   if (!format_ || format_->thought_marks().open.empty()) return;
   opens_thought_ = tokenizer_->special(format_->thought_marks().open);
   closes_thought_ = tokenizer_->special(format_->thought_marks().close);
@@ -111,11 +105,12 @@ void Conversation::write_messages(const Request& request, PromptWriter& writer, 
     if (piece.kind == Kind::image || piece.kind == Kind::video || piece.kind == Kind::sound) {
       show(**next++, {chat.tiles, chat.max_pixels}, writer, start);
     } else {
-      write(piece, writer);
+      writer.add_piece(piece);
     }
   }
   if (cut != pieces.end()) start.after_question.assign(cut + 1, pieces.end());
   start.gap = format_->gap();
+  start.stray_tags = writes_stray_tags_ && !think;
   if (pieces.back().text.ends_with("<think>\n")) start.reopening = "<think>\n";
 }
 
@@ -136,7 +131,7 @@ Conversation::Start Conversation::start(const Request& request) const {
 Conversation::BranchTokens Conversation::branch(const Start& start, const ScoredBranch& branch) const {
   PromptWriter writer(*tokenizer_);
   writer.add_text(branch.question);
-  for (const PromptPiece& piece : start.after_question) write(piece, writer);
+  for (const PromptPiece& piece : start.after_question) writer.add_piece(piece);
   if (!branch.lead.empty()) writer.add_text(start.gap);
   writer.add_text(branch.lead);
   BranchTokens tokens = {.shared = take(writer).tokens};

@@ -17,6 +17,7 @@ class Conversation {
     std::string_view gap;                     // see ChatFormat::gap()
     std::string_view reopening;               // a tag that the prompt left open, with which the reply is to start
     std::string_view remedy;                  // for a prompt that is too long
+    bool stray_tags = false;                  // whether tags before the reply's first word mark no reasoning
   };
 
   struct BranchTokens {
@@ -49,6 +50,7 @@ class Conversation {
   const Vision* vision_;
   const Hearing* hearing_;
   int vocabulary_;
+  bool writes_stray_tags_;  // Marlin-2B starts an answer with <think>, and need not close it
   std::optional<int> opens_thought_, closes_thought_;
 };
 

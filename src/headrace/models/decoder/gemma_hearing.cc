@@ -24,10 +24,7 @@ int bins_of(const Checkpoint& checkpoint) {
       {"hop_length_ms", 10},     {"hop_length", 160},      {"min_frequency", 0},
       {"max_frequency", 8000},   {"preemphasis", 0},       {"dither", 0},
       {"mel_floor", 0.001F},     {"input_scale_factor", 1}};
-  for (const auto& [key, value] : fixed) {
-    require(extractor.find<float>(key).value_or(value) == value, extractor,
-            fmt::format("a {} other than {}", key, value));
-  }
+  for (const auto& [key, value] : fixed) require_value(extractor, key, value);
   for (const char* key : {"fft_overdrive", "per_bin_mean", "per_bin_stddev"}) {
     require(extractor.spelling(key).value_or("false") == "false", extractor, key);
   }

@@ -6,11 +6,13 @@ namespace headrace::decoder {
 
 Generation::Generation(const Checkpoint& checkpoint, std::vector<int> own_ends, int vocabulary_size)
     : vocabulary(vocabulary_size), ends(std::move(own_ends)) {
-  const Config& asked = fs::exists(checkpoint.generation.path()) ? checkpoint.generation : checkpoint.config;
+  const bool has_own = fs::exists(checkpoint.generation.path());
+  const Config& asked = has_own ? checkpoint.generation : checkpoint.config;
   constexpr std::string_view kEnd = "eos_token_id";
-  if (asked.spelling(kEnd).value_or("").starts_with('[')) {
-    for (const int end : asked.find<std::vector<int>>(kEnd).value_or(std::vector<int>())) ends.push_back(end);
-  } else if (const std::optional<int> end = asked.find<int>(kEnd)) {
+  const Config ending = has_own || asked.spelling(kEnd) ? asked : asked.section("text_config");
+  if (ending.spelling(kEnd).value_or("").starts_with('[')) {
+    for (const int end : ending.find<std::vector<int>>(kEnd).value_or(std::vector<int>())) ends.push_back(end);
+  } else if (const std::optional<int> end = ending.find<int>(kEnd)) {
     ends.push_back(*end);
   }
   banned = banned_tokens(asked, ends);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "headrace/models/decoder/processor_config.h"
 #include "headrace/models/decoder/rope.h"
 #include "headrace/models/reading.h"
 
@@ -80,17 +81,14 @@ std::unique_ptr<DecoderNetwork> read_llama(const Config& config, const LlamaPlac
   require_full_attention(config);
 
   // A config that lies inside another leaves out what equals Transformers' defaults.
-  const auto size = [&](std::string_view key, int most, int usual) {
-    return config.find<int>(key) ? config.size(key, most) : usual;
-  };
   const int width = config.size("hidden_size", 16384);
   const int hidden = config.size("intermediate_size", 65536);
   const int vocabulary = config.size("vocab_size", 1 << 20);
-  const int heads = size("num_attention_heads", 256, 32);
-  const int key_heads = size("num_key_value_heads", 256, heads);
-  const int head_size = size("head_dim", 512, kind == LlamaKind::qwen3 ? 128 : width / heads);
-  const int context =
-      std::min(kMostContext, size("max_position_embeddings", 1 << 30, kind == LlamaKind::llama ? 2048 : 32768));
+  const int heads = size_or(config, "num_attention_heads", 32, 256);
+  const int key_heads = size_or(config, "num_key_value_heads", heads, 256);
+  const int head_size = size_or(config, "head_dim", kind == LlamaKind::qwen3 ? 128 : width / heads, 512);
+  const int context = std::min(
+      kMostContext, size_or(config, "max_position_embeddings", kind == LlamaKind::llama ? 2048 : 32768, 1 << 30));
   const float epsilon = positive(config, "rms_norm_eps", 1e-6F);
   require_whole_vectors(width, "hidden_size", config);
   require_whole_vectors(hidden, "intermediate_size", config);
@@ -108,7 +106,7 @@ std::unique_ptr<DecoderNetwork> read_llama(const Config& config, const LlamaPlac
       .gate = activation_named(config.find<std::string>("hidden_act").value_or("silu"), config),
       .last_norm = weights.rms_norm(prefix + "norm", width, epsilon),
       .needs = {.most_positions = context,
-                .page = {.layers = size("num_hidden_layers", 256, 32),
+                .page = {.layers = size_or(config, "num_hidden_layers", 32, 256),
                          .heads = key_heads,
                          .head_size = head_size,
                          .narrow = precision != Precision::fp32},

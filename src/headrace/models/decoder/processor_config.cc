@@ -10,13 +10,23 @@ void require(bool supported, const Config& config, std::string_view what) {
   if (!supported) throw UsageError("{} has {}, which is not supported.", config.path().string(), what);
 }
 
+void require_value(const Config& config, std::string_view key, double implemented) {
+  const float value = config.find<float>(key).value_or(static_cast<float>(implemented));
+  require(value == static_cast<float>(implemented), config, fmt::format("{}: {}", key, value));
+}
+
 int size_or(const Config& config, std::string_view key, int usual, int most) {
   return config.spelling(key) ? config.size(key, most) : usual;
 }
 
-Config processor_config(const fs::path& folder, std::string_view section, std::string_view file) {
+std::optional<Config> nested_processor(const fs::path& folder, std::string_view section) {
   const Config all = Config::if_present(folder / "processor_config.json");
-  if (all.spelling(section)) return all.section(section);
+  if (!all.spelling(section).value_or("").starts_with('[')) return std::nullopt;
+  return all.section(section);
+}
+
+Config processor_config(const fs::path& folder, std::string_view section, std::string_view file) {
+  if (const std::optional<Config> nested = nested_processor(folder, section)) return *nested;
   return Config(fs::exists(folder / file) ? folder / file : folder / "preprocessor_config.json");
 }
 

@@ -51,6 +51,14 @@ void PromptWriter::add_mark(std::string_view name) {
   prompt_.tokens.push_back(*token);
 }
 
+void PromptWriter::add_piece(const PromptPiece& piece) {
+  if (piece.kind == PromptPiece::Kind::mark) {
+    add_mark(piece.text);
+  } else {
+    add_text(piece.text);
+  }
+}
+
 void PromptWriter::add_media(TowerInput input, int token, int rows, int grid_width) {
   flush();
   const uint64_t hash = hash_of(input);

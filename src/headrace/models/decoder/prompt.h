@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "headrace/models/network.h"
+#include "headrace/text/chat_format.h"
 #include "headrace/text/tokenizer.h"
 
 namespace headrace::decoder {
@@ -24,6 +25,8 @@ class PromptWriter {
   void add_tokens(std::span<const int> tokens);
   // Throws UsageError if the tokenizer has no such added token.
   void add_mark(std::string_view name);
+  // Text or a mark.
+  void add_piece(const PromptPiece& piece);
   // It stands in the prompt as `rows` of `token`. See PlacedMedia.
   void add_media(TowerInput input, int token, int rows, int grid_width = 0);
   void add_picture(Picture picture, int token, int rows);

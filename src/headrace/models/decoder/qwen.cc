@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 #include <utility>
 
+#include "headrace/base/log.h"
 #include "headrace/features/resize.h"
 #include "headrace/models/decoder/chat_model.h"
 #include "headrace/models/decoder/hybrid.h"
@@ -16,6 +18,9 @@ namespace headrace::decoder {
 namespace {
 
 using Pixels = QwenSettings::Pixels;
+
+constexpr double kUntiledPixels = 512 * 512;  // what OpenAI's API means by low detail
+constexpr int kSlowPixels = 1 << 21;
 
 struct Size {
   int width = 0;
@@ -57,9 +62,7 @@ class QwenVision final : public Vision {
   [[nodiscard]] int deep_layers() const override { return static_cast<int>(settings_.deep_layers.size()); }
 
   void show(const Picture& still, Detail detail, PromptWriter& prompt) const override {
-    const Pixels pixels =
-        detail.max_pixels > 0 ? at_most(settings_.still_pixels, detail.max_pixels) : settings_.still_pixels;
-    const Size size = fitted({still.width, still.height}, 1, settings_.token_side(), pixels);
+    const Size size = still_size(still, detail);
     TowerInput input;
     add_picture(still, size, prompt, input);
     add(std::move(input), size, settings_.still_token, prompt);
@@ -86,6 +89,20 @@ class QwenVision final : public Vision {
   Tensor encode(Step& step, std::span<const Picture> pictures) const override { return tower_.encode(step, pictures); }
 
  private:
+  [[nodiscard]] Size still_size(const Picture& still, Detail detail) const {
+    Pixels pixels = settings_.still_pixels;
+    if (detail.max_pixels > 0) pixels = at_most(pixels, detail.max_pixels);
+    if (!detail.tiles) pixels = at_most(pixels, std::min(pixels.most, kUntiledPixels));
+    const Size size = fitted({still.width, still.height}, 1, settings_.token_side(), pixels);
+    if (detail.max_pixels == 0 && size.width * size.height > kSlowPixels) {
+      std::call_once(mentioned_, [&] {
+        log::info("A still is shown at {} by {} pixels, which is slow on a CPU. --max-pixels 1000000 is much quicker.",
+                  size.width, size.height);
+      });
+    }
+    return size;
+  }
+
   [[nodiscard]] Size frame_size(const Picture& frame, int frames, Detail detail) const {
     const int side = settings_.token_side();
     const int padded = round_up(frames, settings_.depth);
@@ -115,10 +132,26 @@ class QwenVision final : public Vision {
 
   QwenSettings settings_;
   QwenTower tower_;
+  mutable std::once_flag mentioned_;
 };
 
 Config with_default(const Config& config, const std::string& key, float value) {
   return config.spelling(key) ? config : config.with(key, value);
+}
+
+// Some releases of Transformers 5 save a fine-tune with the decoder's prefix repeated, and before the tower's too.
+Checkpoint with_published_names(Checkpoint checkpoint) {
+  constexpr std::string_view kRoot = "model.";
+  constexpr std::string_view kExtra = "language_model.";
+  for (auto& [stored_name, tensor] : std::exchange(checkpoint.tensors, {})) {
+    std::string name = stored_name;
+    while (name.starts_with("model.language_model.language_model.") ||
+           name.starts_with("model.language_model.visual.")) {
+      name.erase(kRoot.size(), kExtra.size());
+    }
+    checkpoint.tensors.emplace(std::move(name), std::move(tensor));
+  }
+  return checkpoint;
 }
 
 LlamaPlace place_of(const Config& config, const Config& text) {
@@ -140,7 +173,7 @@ Senses read_senses(const Checkpoint& checkpoint, const Config& text, Precision p
 
 std::unique_ptr<Model> load_qwen3_vl(const Checkpoint& checkpoint, const Device& device, const Precisions& precisions) {
   const Config text = with_default(checkpoint.config.section("text_config"), "rope_theta", 500'000);
-  return load_chat_model(checkpoint, device, [&](Weights& weights) {
+  return load_chat_model(with_published_names(checkpoint), device, [&](Weights& weights) {
     Senses senses = read_senses(checkpoint, text, precisions.encoder, weights);
     return read_llama(text, place_of(checkpoint.config, text), precisions.decoder, std::move(senses), weights);
   });
@@ -153,7 +186,7 @@ std::unique_ptr<Model> load_qwen3_5(const Checkpoint& checkpoint, const Device& 
                                    "partial_rotary_factor", 0.25);
   LlamaPlace place = place_of(config, text);
   if (!sees && checkpoint.tensors.contains("model.norm.weight")) place.prefix = "model.";
-  return load_chat_model(checkpoint, device, [&](Weights& weights) {
+  return load_chat_model(with_published_names(checkpoint), device, [&](Weights& weights) {
     Senses senses = sees ? read_senses(checkpoint, text, precisions.encoder, weights) : Senses();
     return read_hybrid(text, place, precisions.decoder, std::move(senses), weights);
   });

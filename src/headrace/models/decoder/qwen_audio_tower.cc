@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "headrace/models/decoder/processor_config.h"
 #include "headrace/models/reading.h"
 #include "headrace/models/request.h"
 
@@ -13,26 +14,20 @@ constexpr int kChunkFrames = QwenAudioStem::kChunkFrames;
 constexpr int kChunkRows = QwenAudioStem::kChunkRows;
 constexpr int kWindowSamples = 400;
 
-void require(const Config& config, std::string_view key, int implemented) {
-  const float value = config.find<float>(key).value_or(static_cast<float>(implemented));
-  if (value != static_cast<float>(implemented)) refuse(config, fmt::format("{}: {}", key, value));
-}
-
 QwenAudioStem::Shape shape_of(const Config& config) {
   const QwenAudioStem::Shape shape = {.bins = config.size("num_mel_bins", 512),
                                       .channels = config.size("downsample_hidden_size", 4096),
                                       .width = config.size("d_model", 8192)};
   require_whole_vectors(shape.bins, "num_mel_bins", config);
   require_whole_vectors(shape.width, "d_model", config);
-  require(config, "n_window", kChunkFrames / 2);
+  require_value(config, "n_window", kChunkFrames / 2);
   return shape;
 }
 
-// Transformers 5 keeps the settings inside the processor's.
+// Every setting has a default, so there need be no file.
 Config extractor_of(const Checkpoint& checkpoint) {
-  const Config processor = Config::if_present(checkpoint.folder / "processor_config.json");
   for (const char* key : {"feature_extractor", "feature_extractor_config"}) {
-    if (processor.spelling(key) == "[...]") return processor.section(key);
+    if (const std::optional<Config> nested = nested_processor(checkpoint.folder, key)) return *nested;
   }
   return Config::if_present(checkpoint.folder / "preprocessor_config.json");
 }
@@ -63,11 +58,11 @@ QwenAudioTower::QwenAudioTower(const Checkpoint& checkpoint, const Config& confi
       activation_(activation_named(config.find<std::string>("activation_function").value_or("gelu"), config)),
       precision_(precision) {
   const Config extractor = extractor_of(checkpoint);
-  require(extractor, "feature_size", shape_.bins);
-  require(extractor, "sampling_rate", kSampleRate);
-  require(extractor, "hop_length", LogMel::kHop);
-  require(extractor, "n_fft", kWindowSamples);
-  require(extractor, "dither", 0);
+  require_value(extractor, "feature_size", shape_.bins);
+  require_value(extractor, "sampling_rate", kSampleRate);
+  require_value(extractor, "hop_length", LogMel::kHop);
+  require_value(extractor, "n_fft", kWindowSamples);
+  require_value(extractor, "dither", 0);
   least_samples_ =
       std::clamp(extractor.find<int>("min_length").value_or(place.least_samples), kWindowSamples, kSampleRate * 30);
 
@@ -76,7 +71,7 @@ QwenAudioTower::QwenAudioTower(const Checkpoint& checkpoint, const Config& confi
   if (block_chunks_ == 0) refuse(config, "an n_window_infer of less than one chunk");
   if (width % heads_ != 0) refuse(config, "a d_model that encoder_attention_heads does not divide");
   require_whole_vectors(width / heads_, "the size of the audio tower's heads", config);
-  require(config, "num_key_value_heads", heads_);
+  require_value(config, "num_key_value_heads", heads_);
 
   positions_ = weights.computed_table("sinusoids", kChunkRows, width,
                                       [width](std::span<const float> /*stored*/) { return sinusoids(width); });

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "headrace/models/decoder/processor_config.h"
+#include "headrace/models/marlin.h"
 #include "headrace/models/reading.h"
 
 namespace headrace::decoder {
@@ -94,8 +95,7 @@ QwenSettings::QwenSettings(const Checkpoint& checkpoint, int decoder_width) : ou
   read_video(video, *this);
 
   // Marlin's processor is its base model's, unchanged. These are the limits that its card says it was trained within.
-  if (config.find<std::vector<std::string>>("architectures") ==
-      std::vector<std::string>{"MarlinForConditionalGeneration"}) {
+  if (is_marlin(config)) {
     frame_pixels = 448 * 448;
     frames.max_frames = 240;
   }
