@@ -5,7 +5,7 @@
 #include <variant>
 
 #include "headrace/models/decoder/processor_config.h"
-#include "headrace/models/decoder/rope.h"
+#include "headrace/models/decoder/stack_network.h"
 #include "headrace/models/reading.h"
 
 namespace headrace::decoder {
@@ -29,55 +29,26 @@ struct Layer {
   std::variant<Attention, DeltaNet> mixer;
   Norm mlp_norm;
   Linear gate_and_up, down;
-};
 
-struct Layers {
-  Linear embedding;
-  Rope rope;
-  std::vector<Layer> layers;
-  Norm last_norm;
-  Linear output;
-  Needs needs;
-};
-
-class HybridNetwork final : public DecoderNetwork {
- public:
-  HybridNetwork(Layers layers, Senses senses) : DecoderNetwork(std::move(senses)), layers_(std::move(layers)) {}
-
-  [[nodiscard]] Needs needs() const override { return layers_.needs; }
-  [[nodiscard]] const Linear& output() const override { return layers_.output; }
-
-  void decode(Step& step, const Batch& batch, std::span<LogitSummary> summaries) const override {
-    const auto scope = step.scope();
-    const Tensor x = step.embed(layers_.embedding, batch.tokens, 1);
-    const std::vector<Tensor> deep = insert_media(step, batch, x);
-    const Tensor turns = layers_.rope.turns(step, batch);
-
-    for (int i = 0; const Layer& layer : layers_.layers) {
-      const auto layer_scope = step.scope();
-      const LinearOptions normed = {.norm = &layer.mixer_norm};
-      if (const auto* delta = std::get_if<DeltaNet>(&layer.mixer)) {
-        const Tensor in = step.linear(delta->in, x, normed);
-        const Tensor controls = step.linear(delta->controls, x, normed);
-        step.linear_add(delta->out, step.gated_delta(in, controls, batch.runs, delta->rule), x, {});
-      } else {
-        const auto& attention = std::get<Attention>(layer.mixer);
-        const Tensor in = step.linear(attention.in, x, normed);
-        const int width = attention.out.inputs;
-        const HeadOptions heads = {.turns = turns, .query_norm = attention.query_norm, .key_norm = attention.key_norm};
-        const Tensor results = step.rotary_attention(in.columns(width, in.cols - width), batch.runs, layers_.needs.page,
-                                                     attention.index, heads);
-        step.copy_rows(results, in.columns(width, width));  // beside their gates
-        step.linear_add(attention.out, in.columns(0, 2 * width), x, {.gate = Activation::sigmoid});
-      }
-      step.feed_forward(layer.gate_and_up, layer.down, x, {.norm = &layer.mlp_norm, .gate = Activation::swish});
-      add_deep_media(step, batch, deep, i++, x);
+  void add_to(Step& step, const LayerCall& call, const Tensor& x) const {
+    const LinearOptions normed = {.norm = &mixer_norm};
+    if (const auto* delta = std::get_if<DeltaNet>(&mixer)) {
+      const Tensor in = step.linear(delta->in, x, normed);
+      const Tensor controls = step.linear(delta->controls, x, normed);
+      step.linear_add(delta->out, step.gated_delta(in, controls, call.batch.runs, delta->rule), x, {});
+    } else {
+      const auto& attention = std::get<Attention>(mixer);
+      const Tensor in = step.linear(attention.in, x, normed);
+      const int width = attention.out.inputs;
+      const HeadOptions heads = {
+          .turns = call.turns, .query_norm = attention.query_norm, .key_norm = attention.key_norm};
+      const Tensor results =
+          step.rotary_attention(in.columns(width, in.cols - width), call.batch.runs, call.page, attention.index, heads);
+      step.copy_rows(results, in.columns(width, width));  // beside their gates
+      step.linear_add(attention.out, in.columns(0, 2 * width), x, {.gate = Activation::sigmoid});
     }
-    step.summarise_logits(batch.output_or(layers_.output), &layers_.last_norm, x, batch.queries, summaries);
+    step.feed_forward(gate_and_up, down, x, {.norm = &mlp_norm, .gate = Activation::swish});
   }
-
- private:
-  Layers layers_;
 };
 
 // For each layer, whether it attends.
@@ -166,7 +137,8 @@ class LayerReader {
     const int keys = key_heads * head_size;
     const int outputs = 2 * (queries + keys);
     // q_proj holds each head's query and then its gate.
-    const auto gates_first = [outputs, heads = heads_, size = ptrdiff_t{head_size} * width](std::span<const float> stored) {
+    const auto gates_first = [outputs, heads = heads_,
+                              size = ptrdiff_t{head_size} * width](std::span<const float> stored) {
       std::vector<float> made;
       for (const int half : {1, 0}) {
         for (int head = 0; head < heads; ++head) {
@@ -205,18 +177,19 @@ class LayerReader {
     };
     // An error in a head's decay adds up over the text, and this layer is small.
     const Precision exact = precision_ == Precision::fp32 ? Precision::fp32 : Precision::bf16;
-    return {.in = weights_.linear(
-                {{.name = name + "in_proj_qkv", .has_bias = false, .outputs = channels}, {name + "in_proj_z", false}},
-                {width, values, precision_}),
-            .controls = weights_.linear({{name + "in_proj_b", false}, {name + "in_proj_a", false}}, {width, heads, exact}),
-            .rule = {.shape = delta_,
-                     .offset = offset,
-                     .filters = weights_.derived_table("by tap", delta_.taps, channels, by_tap, name + "conv1d",
-                                                       {channels, 1, delta_.taps}),
-                     .decay = weights_.derived_table("with rates", 2, heads, with_rates,
-                                                     {{name + "A_log", {heads}}, {name + "dt_bias", {heads}}}),
-                     .norm = weights_.rms_norm(name + "norm", delta_.value_size, epsilon_)},
-            .out = weights_.linear({{name + "out_proj", false}}, {values, width, precision_})};
+    return {
+        .in = weights_.linear(
+            {{.name = name + "in_proj_qkv", .has_bias = false, .outputs = channels}, {name + "in_proj_z", false}},
+            {width, values, precision_}),
+        .controls = weights_.linear({{name + "in_proj_b", false}, {name + "in_proj_a", false}}, {width, heads, exact}),
+        .rule = {.shape = delta_,
+                 .offset = offset,
+                 .filters = weights_.derived_table("by tap", delta_.taps, channels, by_tap, name + "conv1d",
+                                                   {channels, 1, delta_.taps}),
+                 .decay = weights_.derived_table("with rates", 2, heads, with_rates,
+                                                 {{name + "A_log", {heads}}, {name + "dt_bias", {heads}}}),
+                 .norm = weights_.rms_norm(name + "norm", delta_.value_size, epsilon_)},
+        .out = weights_.linear({{name + "out_proj", false}}, {values, width, precision_})};
   }
 
   Weights& weights_;
@@ -234,20 +207,21 @@ std::unique_ptr<DecoderNetwork> read_hybrid(const Config& config, const LlamaPla
   LayerReader reader(config, precision, weights);
   const LinearShape table = {reader.width, config.size("vocab_size", 1 << 20), precision};
   const std::string embedding = place.prefix + "embed_tokens";
-  Layers layers = {
+  LayerStack<Layer> layers = {
       .embedding =
           weights.linear({{place.tied ? first_stored(weights, {embedding, place.output}) : embedding, false}}, table),
       .rope = Rope::of(config, reader.head_size, true),
       .last_norm = reader.norm(place.prefix + "norm", reader.width),
-      .needs = {.most_positions = std::min(kMostContext, size_or(config, "max_position_embeddings", 32768, 1 << 30)),
-                .page = {.heads = reader.key_heads, .head_size = reader.head_size, .narrow = precision != Precision::fp32},
-                .rows_per_step = 32}};
+      .needs = {
+          .most_positions = std::min(kMostContext, size_or(config, "max_position_embeddings", 32768, 1 << 30)),
+          .page = {.heads = reader.key_heads, .head_size = reader.head_size, .narrow = precision != Precision::fp32},
+          .rows_per_step = 32}};
   for (const bool attends : read_layer_types(config)) {
     const std::string name = fmt::format("{}layers.{}.", place.prefix, layers.layers.size());
     layers.layers.push_back(reader.read(name, attends, layers.needs));
   }
   layers.output = place.tied ? layers.embedding : weights.linear({{place.output, false}}, table);
-  return std::make_unique<HybridNetwork>(std::move(layers), std::move(senses));
+  return std::make_unique<StackNetwork<Layer>>(std::move(layers), std::move(senses));
 }
 
 }  // namespace headrace::decoder

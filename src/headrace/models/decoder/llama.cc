@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "headrace/models/decoder/processor_config.h"
-#include "headrace/models/decoder/rope.h"
+#include "headrace/models/decoder/stack_network.h"
 #include "headrace/models/reading.h"
 
 namespace headrace::decoder {
@@ -16,46 +16,15 @@ struct Layer {
   Linear attention_out;
   Norm mlp_norm;
   Linear gate_and_up, down;
-};
-
-struct Layers {
-  Linear embedding;
-  Rope rope;
-  std::vector<Layer> layers;
   Activation gate = Activation::swish;
-  Norm last_norm;
-  Linear output;
-  Needs needs;
-};
+  int index = 0;
 
-class LlamaNetwork final : public DecoderNetwork {
- public:
-  LlamaNetwork(Layers layers, Senses senses) : DecoderNetwork(std::move(senses)), layers_(std::move(layers)) {}
-
-  [[nodiscard]] Needs needs() const override { return layers_.needs; }
-  [[nodiscard]] const Linear& output() const override { return layers_.output; }
-
-  void decode(Step& step, const Batch& batch, std::span<LogitSummary> summaries) const override {
-    const auto scope = step.scope();
-    const Tensor x = step.embed(layers_.embedding, batch.tokens, 1);
-    const std::vector<Tensor> deep = insert_media(step, batch, x);
-    const Tensor turns = layers_.rope.turns(step, batch);
-
-    const PageShape& page = layers_.needs.page;
-    for (int i = 0; i < page.layers; ++i) {
-      const Layer& layer = layers_.layers[i];
-      const auto layer_scope = step.scope();
-      const Tensor qkv = step.linear(layer.qkv, x, {.norm = &layer.attention_norm});
-      const HeadOptions heads = {.turns = turns, .query_norm = layer.query_norm, .key_norm = layer.key_norm};
-      step.linear_add(layer.attention_out, step.rotary_attention(qkv, batch.runs, page, i, heads), x, {});
-      step.feed_forward(layer.gate_and_up, layer.down, x, {.norm = &layer.mlp_norm, .gate = layers_.gate});
-      add_deep_media(step, batch, deep, i, x);
-    }
-    step.summarise_logits(batch.output_or(layers_.output), &layers_.last_norm, x, batch.queries, summaries);
+  void add_to(Step& step, const LayerCall& call, const Tensor& x) const {
+    const Tensor in = step.linear(qkv, x, {.norm = &attention_norm});
+    const HeadOptions heads = {.turns = call.turns, .query_norm = query_norm, .key_norm = key_norm};
+    step.linear_add(attention_out, step.rotary_attention(in, call.batch.runs, call.page, index, heads), x, {});
+    step.feed_forward(gate_and_up, down, x, {.norm = &mlp_norm, .gate = gate});
   }
-
- private:
-  Layers layers_;
 };
 
 void require_full_attention(const Config& config) {
@@ -100,10 +69,10 @@ std::unique_ptr<DecoderNetwork> read_llama(const Config& config, const LlamaPlac
   const bool mlp_bias = kind == LlamaKind::llama && config.find<bool>("mlp_bias") == true;
   const LinearShape table = {width, vocabulary, precision};
   const std::string embedding = prefix + "embed_tokens";
-  Layers layers = {
+  const Activation gate = activation_named(config.find<std::string>("hidden_act").value_or("silu"), config);
+  LayerStack<Layer> layers = {
       .embedding = weights.linear({{tied ? first_stored(weights, {embedding, output}) : embedding, false}}, table),
       .rope = Rope::of(config, head_size),
-      .gate = activation_named(config.find<std::string>("hidden_act").value_or("silu"), config),
       .last_norm = weights.rms_norm(prefix + "norm", width, epsilon),
       .needs = {.most_positions = context,
                 .page = {.layers = size_or(config, "num_hidden_layers", 32, 256),
@@ -115,6 +84,8 @@ std::unique_ptr<DecoderNetwork> read_llama(const Config& config, const LlamaPlac
   for (int i = 0; i < layers.needs.page.layers; ++i) {
     const auto name = [&](std::string_view module) { return fmt::format("{}layers.{}.{}", prefix, i, module); };
     Layer& layer = layers.layers.emplace_back();
+    layer.gate = gate;
+    layer.index = i;
     layer.attention_norm = weights.rms_norm(name("input_layernorm"), width, epsilon);
     layer.qkv = weights.linear({{.name = name("self_attn.q_proj"), .has_bias = in_bias, .outputs = heads * head_size},
                                 {name("self_attn.k_proj"), in_bias},
@@ -131,7 +102,7 @@ std::unique_ptr<DecoderNetwork> read_llama(const Config& config, const LlamaPlac
     layer.down = weights.linear({{name("mlp.down_proj"), mlp_bias}}, {hidden, width, precision});
   }
   layers.output = tied ? layers.embedding : weights.linear({{output, false}}, table);
-  return std::make_unique<LlamaNetwork>(std::move(layers), std::move(senses));
+  return std::make_unique<StackNetwork<Layer>>(std::move(layers), std::move(senses));
 }
 
 }  // namespace headrace::decoder
