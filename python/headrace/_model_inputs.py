@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from headrace._core import InputKind
 from headrace._errors import UsageError
+from headrace._rows import is_table, table_rows
 
 _BYTES = bytes | bytearray | memoryview
 _TABLES = (".csv", ".tsv", ".jsonl", ".parquet")
 _MOST_SAMPLE_RATE = 768_000
-_TABLE_ROWS = 64  # made into Python values at a time
 
 
 class Input(NamedTuple):
@@ -43,10 +43,8 @@ def _is_message(thing: object) -> bool:
 def _several(inputs: Any, chats: bool) -> Iterable[object]:
     if isinstance(inputs, str | _BYTES | os.PathLike | Mapping) or hasattr(inputs, "read"):
         return [inputs]
-    if hasattr(inputs, "__arrow_c_stream__") and hasattr(inputs, "columns"):
-        import pyarrow as pa
-
-        return (row for batch in pa.table(inputs).to_batches(_TABLE_ROWS) for row in batch.to_pylist())
+    if is_table(inputs):
+        return table_rows(inputs)
     if _is_array(inputs):
         array = _array(inputs)
         return [array] if array.dtype.kind in "biufc" else [array.item()] if array.ndim == 0 else array.tolist()

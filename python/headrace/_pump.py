@@ -17,7 +17,7 @@ from headrace._engine import check_launched
 from headrace._errors import Error, UsageError
 from headrace._outputs import Destination, Folder, OwnSink, ParquetSink, Sink
 from headrace._requests import Request
-from headrace._rows import Row, Rows, check_shard, shard_select, stream
+from headrace._rows import Row, Rows, check_shard, is_table, shard_select, stream, table_rows
 from headrace._stats import Stats
 from headrace._windows import Auto, Fixed
 
@@ -150,7 +150,7 @@ def pump(
     if signal_source not in ("auto", "none"):
         raise UsageError(f'signal_source must be "auto" or "none", not {signal_source!r}.')
     shard = check_shard(shard)
-    pairs = shard_select(stream(iter(rows), id_key, id_fn=id_fn), *shard)
+    pairs = shard_select(stream(table_rows(rows) if is_table(rows) else iter(rows), id_key, id_fn=id_fn), *shard)
     workers = _count("prepare_workers", prepare_workers, 0)
     flush_rows = None if flush_every is None else _count("flush_every", flush_every, 1)
     settings = _core.PumpSettings()

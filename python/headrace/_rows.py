@@ -16,6 +16,7 @@ Row = dict[str, Any]
 Rows = Iterable[Row | tuple[Any, Any]]
 T = TypeVar("T")
 
+_TABLE_ROWS = 64  # made into Python values at a time
 _spell = json.JSONEncoder(sort_keys=True, ensure_ascii=False).encode
 
 
@@ -54,6 +55,16 @@ def id_text(value: object) -> str:
         raise UsageError(f"A row's id is {value!r}. Each row needs one of its own.")
     # A file name that is not UTF-8 is spelled as the command spells it.
     return text if text.isascii() else text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def is_table(thing: object) -> bool:
+    return hasattr(thing, "__arrow_c_stream__") and hasattr(thing, "columns")
+
+
+def table_rows(table: object) -> Iterator[Row]:
+    import pyarrow as pa
+
+    return (row for batch in pa.table(table).to_batches(_TABLE_ROWS) for row in batch.to_pylist())
 
 
 def stream(

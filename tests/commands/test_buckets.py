@@ -303,6 +303,8 @@ def test_a_wrong_bucket_or_wrong_keys_stop_the_run_before_the_model_loads(headra
     for arguments, env, message in [
         ([data], {"AWS_SECRET_ACCESS_KEY": "wrong"}, "SignatureDoesNotMatch"),
         ([local, "-o", f"{data}-out"], {"AWS_ACCESS_KEY_ID": "HFAKwrong"}, "InvalidAccessKeyId"),
+        ([local, "-o", "s3:/speech/out"], {}, "write s3://speech/out"),
+        ([local, "--export", "s3:/speech/out.csv"], {}, "write s3://speech/out.csv"),
         ([data], NO_KEYS, "no keys were found"),
         ([data], {"AWS_SECRET_ACCESS_KEY": None}, "Set both"),
         ([data], {"AWS_PROFILE": "absent"}, "has that profile"),

@@ -300,6 +300,7 @@ TEST(TuneMetrics, ChrfCountsCharactersAndNotBytesOrSpaces) {
     EXPECT_EQ(grade.possible, 3);
     EXPECT_NEAR(grade.earned / 3, 5 * recall / (4 + recall), 1e-12);
   }
+  EXPECT_EQ(chrf({.text = "fu\u0308r"}, {.text = "f\u00FCr"}).earned, 3);
   EXPECT_EQ(chrf({.text = "abc"}, {}).earned, 0);
   EXPECT_EQ(chrf({}, {.text = "abc"}).possible, 0);
 }

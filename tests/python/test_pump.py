@@ -9,6 +9,7 @@ import signal
 import sqlite3
 import threading
 
+import pyarrow as pa
 import pytest
 from pumping import SCRIPT, numbered, parse, start_script, to_request
 from scripted_server import HANG, Answer, chat, echo, error
@@ -43,6 +44,11 @@ def test_rows_are_stored_and_counted_and_a_second_call_resumes(server, read_rows
     asked = []
     stats = pump(numbered(301), lambda row: asked.append(row) or to_request(row), parse, server.url, tmp_path)
     assert (stats.rows_done_prior, stats.rows_processed, asked) == (300, 1, [{"text": "row 300"}])
+
+
+def test_a_table_gives_its_rows(server, read_rows, tmp_path):
+    pump(pa.table({"key": ["a", "b"], "text": ["one", "two"]}), to_request, parse, server.url, tmp_path, id_key="key")
+    assert [(row["id"], row["said"]) for row in read_rows(tmp_path)] == [("a", "one"), ("b", "two")]
 
 
 def test_the_model_is_filled_in_unless_the_request_names_one(server, tmp_path):

@@ -59,6 +59,15 @@ std::string plain_name(std::string_view name) {
   return fmt::format("{}://{}", scheme, rest);
 }
 
+void refuse_broken_url(const std::string& name) {
+  const size_t slash = name.find('/');
+  if (slash == std::string::npos || !scheme_of(name).empty()) return;
+  const std::string mended = name.substr(0, slash) + '/' + name.substr(slash);
+  std::error_code missing;
+  if (!is_url(mended) || std::filesystem::exists(name, missing)) return;
+  throw UsageError("{0} lacks a slash: write {1}. For a local path of that name, write ./{0}.", name, mended);
+}
+
 std::string_view bucket_of(std::string_view url) {
   size_t end = url.find(kAfterScheme) + kAfterScheme.size() - 1;
   for (int parts = url.starts_with("hf://") ? 3 : 1; parts > 0 && end != std::string_view::npos; --parts) {

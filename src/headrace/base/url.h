@@ -14,6 +14,10 @@ bool is_url(std::string_view name);
 // A file:// URL as its path, and any other URL with a lower-case scheme and no / at its end. A path stays as it is.
 std::string plain_name(std::string_view name);
 
+// Throws UsageError for a new path such as s3:/bucket, which is what a path library makes of a URL. Results that were
+// meant for a bucket would otherwise stay on this machine.
+void refuse_broken_url(const std::string& name);
+
 // The bucket that a URL lies in: s3://bucket, or hf://buckets/namespace/bucket.
 std::string_view bucket_of(std::string_view url);
 

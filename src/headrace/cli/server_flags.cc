@@ -124,7 +124,7 @@ void check_server_flags(const ServerFlags& flags) {
   refuse({"batch"}, "is for the built-in engine. For a server, give --concurrency.");
   refuse({"precision", "encoder-precision", "threads", "beam", "device", "vocabulary", "family"},
          "is for the built-in engine, and a server would not heed it. Set it on the server; with --launch, the words "
-         "after -- go there.");
+         "after -- go there. If it comes from a --profile, take it out of that.");
   if (!flags.launch.empty() && !flags.was_given("model")) throw UsageError("--launch needs --model, which it serves.");
 }
 

@@ -93,7 +93,7 @@ void add_charts(const ScenarioResult& scenario, Report& report) {
   if (points.points.size() < 2) return;
   report.blocks.emplace_back(ReportChart{.title = scenario.name + ": speed against quality",
                                          .x_title = "Bulk rows a second",
-                                         .y_title = "Same as untruncated (%)",
+                                         .y_title = "Same as the reference (%)",
                                          .series = {std::move(points)}});
 }
 
@@ -173,9 +173,18 @@ void describe_load(const std::vector<ScenarioResult>& scenarios, Report& report)
     if (!scenario.overrides.empty()) report.facts.emplace_back(scenario.name, spell(scenario.overrides));
     ReportTable table{
         .title = scenario.description.empty() ? scenario.name : scenario.name + ": " + scenario.description,
-        .columns = {"Variant", "Bulk rows/s", "Bulk p95 ms", "Online rows/s", "Online p95 ms", "Same as untruncated"}};
+        .columns = {"Variant", "Bulk rows/s", "Bulk p95 ms", "Online rows/s", "Online p95 ms", "Same as reference"}};
     for (const VariantResult& variant : scenario.variants) table.rows.push_back(cells_of(variant));
     report.blocks.emplace_back(std::move(table));
+    for (const VariantResult& variant : scenario.variants) {
+      ReportJson differences = variant.reference_overrides;
+      for (const auto& [key, value] : variant.overrides.items()) {
+        if (differences.contains(key) && differences[key] == value) differences.erase(key);
+      }
+      report.blocks.emplace_back(ReportNote{fmt::format(
+          "The reference for {} is {}.", variant.name,
+          differences.empty() ? "the same settings, which have no cap" : "the same with " + spell(differences))});
+    }
     for (const VariantResult& variant : scenario.variants) add_warnings(variant, report);
     if (std::ranges::any_of(scenario.variants, &VariantResult::remote)) {
       report.blocks.emplace_back(ReportNote{"Rows are sent more than once. If the server keeps a cache, turn it off."});

@@ -76,9 +76,11 @@ Report report_of(const Options& options, const std::vector<std::string>& inputs,
   return report;
 }
 
-void require_samples(const Decoded& decoded) {
+void require_samples(const Decoded& decoded, DecodedMedia media) {
   if (decoded.samples > 0) return;
   if (decoded.failed > 0) throw UsageError("no sample could be decoded. The first: {}", decoded.first_error);
+  if (media == DecodedMedia::video)
+    throw UsageError("the shards hold no videos or images. For sound, leave out --media.");
   throw UsageError("the shards hold nothing to decode. For images, give --media video.");
 }
 
@@ -101,7 +103,7 @@ int run(Options options, const std::vector<std::string>& inputs) {
       for (size_t at = 0; at < options.workers.size(); ++at) {
         log::status(fmt::format("Round {} of {}, --workers {}", round + 1, options.repeats, options.workers[at]));
         DecodeRun timing = time_decoding(shards.entries, options.workers[at], options.decode);
-        require_samples(timing.decoded);
+        require_samples(timing.decoded, options.decode.media);
         if (round == 0) counts.push_back({.workers = options.workers[at]});
         counts[at].runs.push_back(std::move(timing));
         reporter.update(report_of(options, inputs, shards, counts), decode_json(counts, shards));

@@ -49,6 +49,7 @@ ExportFormat choose_format_for_input(const fs::path& destination, std::string_vi
 
 // With links followed, and no separator at the end.
 fs::path resolved(const fs::path& named) {
+  refuse_broken_url(named.native());
   fs::path path = plain_name(named.native());
   if (is_url(path.native())) return path;
   std::error_code code;

@@ -157,6 +157,7 @@ class LocalStore final : public Store {
 
 std::unique_ptr<Store> open_store(const std::string& location) {
   if (location.empty()) throw UsageError("The output folder's name is empty. Name a folder.");
+  refuse_broken_url(location);
   if (!is_url(location)) return std::make_unique<LocalStore>(location);
   use_buckets();
   return open_bucket_store(plain_name(location));

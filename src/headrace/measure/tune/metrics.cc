@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "headrace/text/error_rate.h"
+#include "headrace/text/nfc.h"
 
 namespace headrace {
 namespace {
@@ -64,8 +65,8 @@ Grade word_accuracy(const RowResult& reference, const RowResult& result) {
 Grade chrf(const RowResult& reference, const RowResult& result) {
   constexpr size_t kLongestGram = 6;
   constexpr double kBetaSquared = 4;
-  const Characters wanted(reference.text);
-  const Characters given(result.text);
+  const Characters wanted(to_nfc(reference.text));
+  const Characters given(to_nfc(result.text));
   const size_t orders = std::min({kLongestGram, wanted.grams(1), given.grams(1)});
   double precision = 0;
   double recall = 0;

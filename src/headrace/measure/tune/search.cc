@@ -327,7 +327,9 @@ Findings tune(TuneRunner& runner, const TunePlan& plan) {
   }
   findings.seconds = runner.now();
   if (findings.ending == Findings::Ending::budget_too_small) {
-    findings.budget_needed = std::max(findings.budget_needed, 2 * plan.budget);
+    // Timings this short vary most.
+    constexpr double kLeastAdvice = 30;
+    findings.budget_needed = std::max({findings.budget_needed, 2 * plan.budget, kLeastAdvice});
   }
   return findings;
 }

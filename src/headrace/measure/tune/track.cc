@@ -109,7 +109,9 @@ void Track::check_default() const {
   }
   if (usual.quality->score > 0) return;
   if (plan_.references.empty()) throw Error("these rows give no results to compare. Tune on rows with more in them.");
-  throw Error("the default settings score nothing against the references. Check that they belong to these rows.");
+  throw Error(
+      "the default settings score nothing against the references. Check that the rows are not empty, and that the "
+      "references belong to them.");
 }
 
 Measurement Track::measure(const TuneSettings& settings, RowRange rows, double patience, double deadline) {
