@@ -20,7 +20,7 @@ QwenAudioStem::Shape shape_of(const Config& config) {
                                       .width = config.size("d_model", 8192)};
   require_whole_vectors(shape.bins, "num_mel_bins", config);
   require_whole_vectors(shape.width, "d_model", config);
-  require_value(config, "n_window", kChunkFrames / 2);
+  require_value(config, "n_window", kChunkFrames / 2.0);
   return shape;
 }
 
