@@ -41,7 +41,8 @@ TEST_F(Films, NarrowPixelsAreMadeSquare) {
   const Seen seen = watch(file("a.mp4"), kEveryFrame);
   EXPECT_EQ(seen.pictures.at(0).width, kFilmWidth);
   EXPECT_EQ(seen.numbers(), (std::vector{0, 1, 2, 3, 4, 5}));
-  EXPECT_THAT(watch(file("turned.mp4")).pictures.at(0), testing::FieldsAre(kFilmHeight, kFilmWidth, testing::_, testing::_));
+  EXPECT_THAT(watch(file("turned.mp4")).pictures.at(0),
+              testing::FieldsAre(kFilmHeight, kFilmWidth, testing::_, testing::_));
 }
 
 TEST_F(Films, EveryMatrixRangeAndDepthGivesTheSameColours) {

@@ -1,8 +1,8 @@
 #include "headrace/remote/server_speech.h"
 
 #include <algorithm>
-#include <cstring>
 #include <cmath>
+#include <cstring>
 
 #include "headrace/base/ascii.h"
 #include "headrace/base/log.h"

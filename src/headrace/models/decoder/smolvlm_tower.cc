@@ -22,7 +22,9 @@ Linear read_qkv(Weights& weights, const std::string& name, TowerHeads heads, Pre
 }  // namespace
 
 SmolVlmTower::SmolVlmTower(const SmolVlmSettings& settings, int decoder_width, Precision precision, Weights& weights)
-    : settings_(settings), precision_(precision), order_(in_squares(settings.patches_across(), settings.patches_across(), settings.shuffle)) {
+    : settings_(settings),
+      precision_(precision),
+      order_(in_squares(settings.patches_across(), settings.patches_across(), settings.shuffle)) {
   const std::string tower = "model.vision_model.";
   const int width = settings.width;
   const int patch = settings.patch;

@@ -13,8 +13,8 @@ namespace headrace::decoder {
 // patches of each token's square lie together, and only have to be joined.
 std::vector<int> in_squares(int across, int down, int side);
 
-// The kernels take heads whose size is a multiple of kWidthMultiple. Others, such as the 72 of larger towers, are filled
-// up with zeros, which change no product.
+// The kernels take heads whose size is a multiple of kWidthMultiple. Others, such as the 72 of larger towers, are
+// filled up with zeros, which change no product.
 struct TowerHeads {
   int count;
   int size;
