@@ -16,7 +16,7 @@ CXX_FILES = $(shell find src python tests -name '*.cc' -o -name '*.h')
 PYTHON_SOURCE := scripts bench python examples
 PIP_INSTALL := .env/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action=ignore
 
-.PHONY: all demo test test-browser test-package sanitize lint format verify bench bench-shapes bench-translate bench-generate bench-caption bench-decode bench-endpoint bench-buckets install clean environment configure
+.PHONY: requirements all demo test test-browser test-package sanitize lint format verify bench bench-shapes bench-translate bench-generate bench-caption bench-decode bench-endpoint bench-buckets install clean environment configure
 
 all: configure
 	.env/bin/cmake --build $(BUILD) --target headrace
@@ -25,9 +25,8 @@ demo: all
 	$(BUILD)/bin/headrace transcribe examples -o demo-output
 	@.env/bin/python scripts/show_transcripts.py demo-output
 
-test: configure
+test: configure requirements
 	@scripts/environment.sh tests/servers.yml .env-servers
-	$(PIP_INSTALL) -r requirements-test.txt
 	.env/bin/cmake --build $(BUILD)
 	.env/bin/ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	HEADRACE_BIN=$(BUILD)/bin/headrace .env/bin/python -m pytest $(PYTEST_ARGS)
@@ -38,8 +37,7 @@ test-browser: all
 	HEADRACE_BIN=$(BUILD)/bin/headrace .env/bin/python -m pytest tests/commands/browser_page.py $(PYTEST_ARGS)
 
 # Apart from `test` because it takes a minute.
-test-package: environment
-	$(PIP_INSTALL) -r requirements-test.txt
+test-package: requirements
 	.env/bin/python -m pytest tests/python/installed_package.py $(PYTEST_ARGS)
 
 # Python cannot load a module that was built with a sanitizer.
@@ -47,7 +45,8 @@ sanitize: export TSAN_OPTIONS := suppressions="$(CURDIR)/tests/tsan.supp"
 sanitize:
 	$(MAKE) test PRESET=$(SANITIZER) PYTEST_ARGS="--ignore=tests/python $(PYTEST_ARGS)"
 
-lint: environment
+# mypy reads the packages of the tests' requirements.
+lint: requirements
 	@.env/bin/clang-format --dry-run --Werror $(CXX_FILES)
 	.env/bin/ruff format --check
 	.env/bin/ruff check
@@ -103,6 +102,9 @@ clean:
 
 environment:
 	@scripts/environment.sh environment.yml .env
+
+requirements: environment
+	$(PIP_INSTALL) -r requirements-test.txt
 
 configure: environment
 	@.env/bin/cmake --preset $(PRESET) --log-level=WARNING

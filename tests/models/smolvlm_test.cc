@@ -158,19 +158,19 @@ TEST_F(SmolVlmVision, TheTowerGivesTransformersRows) {
   EXPECT_THAT(rows_at(Precision::int8), testing::Pointwise(testing::FloatNear(0.05F * largest), rows));
 }
 
-MATCHER_P2(Chooses, fps, most, "") { return arg.fps == fps && arg.max_frames == most; }
+MATCHER_P2(chooses, fps, most, "") { return arg.fps == fps && arg.max_frames == most; }
 
 TEST_F(SmolVlmVision, TheUsualFramesComeFromEachLayoutOfConfigs) {
-  EXPECT_THAT(load().usual_frames(), Chooses(1, 64));
+  EXPECT_THAT(load().usual_frames(), chooses(1, 64));
   folder_.write("preprocessor_config.json", processor_with(R"(,"video_sampling":{"fps":2,"max_frames":10})"));
-  EXPECT_THAT(load().usual_frames(), Chooses(2, 10));
+  EXPECT_THAT(load().usual_frames(), chooses(2, 10));
   folder_.write("video_preprocessor_config.json", processor_with(R"(,"fps":0.5,"num_frames":20)"));
-  EXPECT_THAT(load().usual_frames(), Chooses(0.5, 20));
+  EXPECT_THAT(load().usual_frames(), chooses(0.5, 20));
   fs::remove(folder_.path() / "preprocessor_config.json");
   folder_.write("processor_config.json",
                 fmt::format(R"({{"image_processor":{},"video_processor":{}}})", processor_with(""),
                             processor_with(R"(,"fps":3,"num_frames":30)")));
-  EXPECT_THAT(load().usual_frames(), Chooses(3, 30));
+  EXPECT_THAT(load().usual_frames(), chooses(3, 30));
 }
 
 TEST_F(SmolVlmVision, ASettingThatWeDoNotImplementIsRefusedByName) {
