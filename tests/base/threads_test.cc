@@ -87,5 +87,22 @@ TEST(Workers, CoroutinesGoOnInAnotherThread) {
   for (int i = 0; i < 2000; ++i) ASSERT_EQ(std_future(doubled(moved_to(workers, std::this_thread::get_id()))).get(), 2);
 }
 
+Future<int> meet(Workers& workers, std::latch& all) {
+  co_await workers.resume();
+  all.arrive_and_wait();
+  co_return 1;
+}
+
+TEST(Workers, ABurstReachesEveryWorker) {
+  constexpr int kWorkers = 8;
+  Workers workers(kWorkers);
+  for (int burst = 0; burst < 200; ++burst) {
+    std::latch all(kWorkers);
+    std::array<std::future<int>, kWorkers> meetings;
+    for (std::future<int>& meeting : meetings) meeting = std_future(meet(workers, all));
+    for (std::future<int>& meeting : meetings) ASSERT_EQ(meeting.get(), 1);
+  }
+}
+
 }  // namespace
 }  // namespace headrace

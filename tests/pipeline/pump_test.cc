@@ -198,6 +198,19 @@ TEST_F(Pump, BoundsTheRowsInFlight) {
   EXPECT_EQ(most_running(8), 8);
 }
 
+TEST_F(Pump, WritesARowThatEndsAloneAmongMany) {
+  source.rows = numbered_rows(200);
+  options.max_rows = 200;
+  std::atomic<bool> all_started = false;
+  source.at_end = [&] { all_started = true; };
+  task.holds = [](const std::string& id) { return id != "199"; };
+  sink.on_tick = [&](const Tick&) {
+    if (all_started && !sink.rows.empty()) task.release();
+  };
+  EXPECT_EQ(run().stats.rows_processed, 200);
+  EXPECT_EQ(sink.flushed.at(0), "199");
+}
+
 TEST_F(Pump, FollowsTheRowsWantedAsTheyGrowThoughNoRowEnds) {
   std::atomic<int> wanted = 3;
   options.rows_wanted = [&] { return wanted.load(); };

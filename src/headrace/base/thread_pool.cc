@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "headrace/base/system.h"
+#include "headrace/base/thread_name.h"
 
 namespace headrace {
 namespace {
@@ -37,7 +38,12 @@ struct ThreadPool::Loop {
 };
 
 ThreadPool::ThreadPool(int lanes, int helpers) : lanes_(lanes) {
-  for (int i = 0; i < helpers; ++i) helpers_.emplace_back([this] { help_until([this] { return stopping_.load(); }); });
+  for (int i = 0; i < helpers; ++i) {
+    helpers_.emplace_back([this] {
+      name_this_thread("helper");
+      help_until([this] { return stopping_.load(); });
+    });
+  }
 }
 
 ThreadPool::~ThreadPool() {
@@ -52,7 +58,7 @@ void ThreadPool::parallel_for(int lane, int count, FunctionRef<void(int)> body) 
   }
   Loop loop{.body = body, .count = count};
   lanes_[lane].loop = &loop;
-  if (sleeping_ > 0) wake();
+  wake();
   loop.run();
   lanes_[lane].loop = nullptr;
   for (int turn = 0; lanes_[lane].visitors > 0; ++turn) relax(turn);
@@ -60,14 +66,22 @@ void ThreadPool::parallel_for(int lane, int count, FunctionRef<void(int)> body) 
 }
 
 bool ThreadPool::help() {
+  // Stands for a loop whose pieces are all taken. It keeps idle threads awake for the next, and since they only read
+  // it, they do not fight its owner for the lane's cache line.
+  static constexpr auto kNothing = [](int) {};
+  static Loop spent{.body = kNothing, .count = 0};
   bool helped = false;
   for (Lane& lane : lanes_) {
-    if (lane.loop == nullptr) continue;
+    const Loop* seen = lane.loop;
+    helped |= seen != nullptr;
+    if (seen == nullptr || seen == &spent) continue;
     // Counted before the loop is read again, so its owner cannot return while we hold it.
     ++lane.visitors;
-    if (Loop* loop = lane.loop) loop->run();
+    if (Loop* loop = lane.loop; loop != nullptr && loop != &spent) {
+      loop->run();
+      lane.loop.compare_exchange_strong(loop, &spent);
+    }
     --lane.visitors;
-    helped = true;
   }
   return helped;
 }
@@ -92,6 +106,8 @@ void ThreadPool::help_until(FunctionRef<bool()> done) {
 }
 
 void ThreadPool::wake() {
+  // A thread is counted before its last look for work. Writing nothing spares the line that every loop reads.
+  if (sleeping_ == 0) return;
   ++wakes_;
   wakes_.notify_all();
 }

@@ -1,7 +1,7 @@
 #include "headrace/engine/engine.h"
 
 #include <atomic>
-#include <map>
+#include <deque>
 #include <mutex>
 #include <set>
 #include <thread>
@@ -9,6 +9,7 @@
 #include "headrace/base/error.h"
 #include "headrace/base/log.h"
 #include "headrace/base/system.h"
+#include "headrace/base/thread_name.h"
 #include "headrace/engine/capacity.h"
 #include "headrace/engine/cut_network.h"
 #include "headrace/engine/lane.h"
@@ -102,13 +103,20 @@ class LocalEngine final : public Engine {
       return reply;
     }
     // A spare request yields to a few batches of later ones, and no more, so that it cannot starve.
-    queue_.emplace(++arrivals_ + (request.spare ? 4 * capacity_.batch : 0), std::move(session));
+    const int64_t turn = ++arrivals_ + (request.spare ? 4 * capacity_.batch : 0);
+    (request.spare ? spare_ : urgent_).push_back({turn, std::move(session)});
     ++queued_;
+    lock.unlock();
     pool_.wake();
     return reply;
   }
 
  private:
+  struct Waiting {
+    int64_t turn;
+    std::unique_ptr<Session> session;
+  };
+
   // Only the first reason counts, so it can be read without the lock once `stopped_` is set.
   void stop(const std::exception_ptr& reason) {
     const std::scoped_lock lock(mutex_);
@@ -121,8 +129,11 @@ class LocalEngine final : public Engine {
   std::unique_ptr<Session> next() {
     if (queued_ == 0) return nullptr;
     const std::scoped_lock lock(mutex_);
-    if (queue_.empty()) return nullptr;
-    std::unique_ptr<Session> session = std::move(queue_.extract(queue_.begin()).mapped());
+    const bool spare = !spare_.empty() && (urgent_.empty() || spare_.front().turn <= urgent_.front().turn);
+    std::deque<Waiting>& queue = spare ? spare_ : urgent_;
+    if (queue.empty()) return nullptr;
+    std::unique_ptr<Session> session = std::move(queue.front().session);
+    queue.pop_front();
     --queued_;
     return session;
   }
@@ -131,14 +142,16 @@ class LocalEngine final : public Engine {
   [[nodiscard]] bool has_work(int lane) const { return queued_ > (lane > 0 && first_is_idle_ ? 1 : 0); }
 
   void drive(int index) {
+    name_this_thread("lane");
     const int slots = (capacity_.batch + index) / capacity_.lanes;
     Lane lane(cut_ ? *cut_ : model_->network(), *device_, device_->make_step(pool_, index), slots,
               capacity_.lane_memory);
     int counted = 0;
     try {
       while (!stopped_) {
-        running_ += lane.size() - std::exchange(counted, lane.size());
-        if (index == 0) first_is_idle_ = lane.empty();
+        // Every lane reads the cache line of these two, so they are written only when they change.
+        if (lane.size() != counted) running_ += lane.size() - std::exchange(counted, lane.size());
+        if (index == 0 && first_is_idle_ != lane.empty()) first_is_idle_ = lane.empty();
         if (std::unique_ptr<Session> session = lane.full() || !has_work(index) ? nullptr : next()) {
           if (index == 0 && first_is_idle_.exchange(false)) pool_.wake();
           lane.admit(std::move(session));
@@ -163,7 +176,8 @@ class LocalEngine final : public Engine {
   EngineInfo info_;
 
   std::mutex mutex_;
-  std::multimap<int64_t, std::unique_ptr<Session>> queue_;
+  std::deque<Waiting> urgent_;  // these two are each in the order of their turns
+  std::deque<Waiting> spare_;
   int64_t arrivals_ = 0;
   std::atomic<int> running_ = 0;
   std::atomic<int> queued_ = 0;

@@ -9,6 +9,7 @@
 
 #include "headrace/base/error.h"
 #include "headrace/base/system.h"
+#include "headrace/base/thread_name.h"
 #include "headrace/pipeline/first_failures.h"
 
 namespace headrace {
@@ -26,6 +27,13 @@ size_t bytes_in_memory(const Row& row) {
   size_t bytes = bytes_in_memory(row.media) + (row.text ? row.text->size() : 0);
   for (const Media& media : row.prompted.media) bytes += bytes_in_memory(media);
   return bytes;
+}
+
+void add_read_rows(const RunStats& counts, RunStats& stats) {
+  stats.rows_total += counts.rows_total;
+  stats.rows_deduped += counts.rows_deduped;
+  stats.rows_done_prior += counts.rows_done_prior;
+  stats.rows_errored_prior += counts.rows_errored_prior;
 }
 
 // A row that has ended. It has no record if it was cancelled or if it stopped the run.
@@ -68,6 +76,7 @@ class Pump {
   }
 
   void read_all() {
+    name_this_thread("reader");
     std::exception_ptr failure;
     try {
       while (std::optional<Row> row = source_.next()) {
@@ -86,9 +95,12 @@ class Pump {
   // Returns false once the run is stopping.
   bool start(Row row) {
     const size_t bytes = bytes_in_memory(row);
+    RunStats counts;
+    const bool admitted = ids_.admit(row.id, options_.retry_errors, counts);
     std::unique_lock lock(mutex_);
     if (stopping_) return false;
-    if (!ids_.admit(row.id, options_.retry_errors, result_.stats)) return true;
+    add_read_rows(counts, result_.stats);
+    if (!admitted) return true;
     const auto fits = [&] {
       const int ahead = options_.rows_ahead ? options_.rows_ahead() : 0;
       return stopping_ || rows_ == 0 || (rows_ < max_rows() + ahead && bytes_ + bytes <= options_.max_bytes);
@@ -123,15 +135,21 @@ class Pump {
     const std::scoped_lock lock(mutex_);
     outcomes_.push_back(std::move(outcome));
     ++unwritten_;
-    ended_.notify_one();
+    if (worth_writing()) ended_.notify_one();
     co_return {};
+  }
+
+  // Waking the writer, and through it the reader, costs more than their work on a row. So ended rows wait for the next
+  // tick, or until they are a sixteenth of those in flight. A server's window has no such room to spare.
+  [[nodiscard]] bool worth_writing() const {
+    return !outcomes_.empty() && (options_.rows_wanted || std::ssize(outcomes_) >= rows_ / 16);
   }
 
   // Returns whether more may come.
   bool write_outcomes() {
     std::unique_lock lock(mutex_);
     const auto drained = [this] { return rows_ == 0 && (stopping_ || !reading_); };
-    ended_.wait_for(lock, kTickInterval, [&] { return !outcomes_.empty() || drained(); });
+    ended_.wait_for(lock, kTickInterval, [&] { return worth_writing() || drained(); });
     // Not from stop(), which may run on a thread of the backend that is being cancelled.
     if (stopping_ && !std::exchange(cancelled_, true)) {
       lock.unlock();

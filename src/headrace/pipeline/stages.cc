@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "headrace/base/system.h"
+#include "headrace/base/thread_name.h"
 
 namespace headrace {
 
@@ -30,6 +31,7 @@ StageWatch::StageWatch(std::function<Stage()> look)
     : look_(std::move(look)), thread_([this](const std::stop_token& stop) { watch(stop); }) {}
 
 void StageWatch::watch(const std::stop_token& stop) {
+  name_this_thread("watch");
   constexpr double kShortestPause = 0.001;
   constexpr double kLongestPause = 0.05;
   std::mutex mutex;
