@@ -78,11 +78,11 @@ TEST(ReadAhead, RowsReachTheTaskInOrderAndWithinTheBytes) {
   std::map<std::string, std::string> files;
   for (char letter = 'a'; letter <= 'z'; ++letter) files[std::string("mem://a/") + letter] = std::string(100, letter);
   const auto system = MemoryFiles::serve(files);
-  Rig rig({.max_rows = 20, .max_bytes = 400});
+  Rig rig({.max_rows = 20, .max_bytes = 400, .fetches = 100});
   std::vector<std::future<Record>> rows;
   rows.reserve(files.size());
   for (const auto& [url, bytes] : files) rows.push_back(rig.run({.path = url}));
-  EXPECT_GT(rig.ahead.rows_ahead(), 0);
+  EXPECT_EQ(rig.ahead.rows_ahead(), 200);
   for (const auto& [url, bytes] : files) EXPECT_EQ(rig.task->end_first(), bytes);
   for (auto& row : rows) row.get();
   EXPECT_LE(rig.task->most_held(), 4);

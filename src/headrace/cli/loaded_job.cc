@@ -47,6 +47,15 @@ int rows_in_flight(const JobOptions& options, const JobPlan& plan, const LoadedM
   return std::min(rows, std::max(plan.most_rows(engine.threads), options.batch));
 }
 
+// Each core needs media in hand, and a fast model takes several files a second on each.
+ReadAheadOptions read_ahead_for(int threads, int max_rows, bool from_mounts) {
+  constexpr uint64_t kBytesPerThread = 16 << 20;
+  ReadAheadOptions ahead{.max_rows = max_rows, .from_mounts = from_mounts};
+  ahead.max_bytes = std::max(ahead.max_bytes, std::min(threads * kBytesPerThread, usable_memory_bytes() / 16));
+  ahead.fetches = std::max(ahead.fetches, 2 * threads);
+  return ahead;
+}
+
 // A folder is known by its contents, so that moving it does not block a resume.
 LoadedModel load_here(const JobOptions& options, const JobPlan& plan, Job& record, const std::function<void()>& named) {
   const std::string name = options.model.empty() ? plan.default_model() : options.model;
@@ -119,9 +128,9 @@ JobTask::JobTask(const JobOptions& options, const JobPlan& plan, const LoadedMod
           }) {
   // The model may have been loaded for another plan.
   if (plan.fit_to_model && server_ == nullptr) plan.fit_to_model(model.folder);
-  auto ahead = std::make_unique<ReadAhead>(make_task_(), ReadAheadOptions{.max_rows = limits_.max_rows,
-                                                                          .max_bytes = limits_.max_bytes,
-                                                                          .from_mounts = !keeps_paths(options, plan)});
+  const ReadAheadOptions reading = read_ahead_for(model.info.threads, limits_.max_rows, !keeps_paths(options, plan));
+  limits_.max_bytes = reading.max_bytes;
+  auto ahead = std::make_unique<ReadAhead>(make_task_(), reading);
   ahead_ = ahead.get();
   limits_.rows_ahead = [task = ahead_] { return task->rows_ahead(); };
   task_ = std::move(ahead);

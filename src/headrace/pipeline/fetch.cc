@@ -72,6 +72,7 @@ std::shared_ptr<std::string> FetchBudget::take(uint64_t bytes, int64_t row) {
 
 void FetchBudget::set_front(int64_t row, bool idle) {
   const std::scoped_lock lock(mutex_);
+  if (row == front_ && idle == idle_) return;
   front_ = row;
   idle_ = idle;
   changed_.notify_all();

@@ -7,15 +7,13 @@
 
 #include "headrace/base/background.h"
 #include "headrace/base/input_file.h"
+#include "headrace/base/thread_name.h"
 #include "headrace/base/url.h"
 #include "headrace/pipeline/fetch.h"
 
 namespace headrace {
 namespace {
 
-// At 100 ms a request, these give 320 files a second.
-constexpr int kFetchThreads = 32;
-constexpr int kRowsAhead = 64;
 // A tar's smaller members are cut from blocks of this size.
 constexpr uint64_t kBlockBytes = 4 << 20;
 
@@ -109,7 +107,7 @@ struct ReadAhead::State {
     Waiting& added = waiting.emplace_back();
     for (const Need& need : needs) {
       added.pieces.insert(added.pieces.end(), need.pieces.begin(), need.pieces.end());
-      if (fetchers.size() < kFetchThreads) {
+      if (std::ssize(fetchers) < options.fetches) {
         fetchers.emplace_back([this](const std::stop_token& stop) { fetch_all(stop); });
       }
       wanted.notify_one();
@@ -119,6 +117,7 @@ struct ReadAhead::State {
   }
 
   void fetch_all(const std::stop_token& stop) {
+    name_this_thread("fetch");
     this_thread_stop() = stop;
     std::unique_lock lock(mutex);
     while (wanted.wait(lock, stop, [this] { return !unfetched.empty(); })) {
@@ -138,6 +137,7 @@ struct ReadAhead::State {
   }
 
   void dispatch(const std::stop_token& stop) {
+    name_this_thread("dispatch");
     const auto may_start = [this] {
       budget->set_front(next_row - std::ssize(waiting), running == 0);
       if (waiting.empty()) return false;
@@ -193,7 +193,7 @@ ReadAhead::ReadAhead(std::unique_ptr<Task> task, const ReadAheadOptions& options
 
 ReadAhead::~ReadAhead() = default;
 
-int ReadAhead::rows_ahead() const { return state_->active ? kRowsAhead : 0; }
+int ReadAhead::rows_ahead() const { return state_->active ? 2 * state_->options.fetches : 0; }
 
 int64_t ReadAhead::rows_waiting() const {
   const std::scoped_lock lock(state_->mutex);

@@ -19,6 +19,7 @@ struct ReadAheadOptions {
   // Of fetched media, waiting or running. A file of over a quarter of it is left for its decoder to read by ranges.
   size_t max_bytes = size_t{256} << 20;
   bool from_mounts = true;  // if not, only URLs are fetched, and every other file keeps its path
+  int fetches = 32;         // at once. At 100 ms a request, each gives ten files a second
 };
 
 // Rows reach the task in the order in which they came. Until one has slow media, they pass straight through, and there

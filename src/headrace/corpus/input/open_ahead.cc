@@ -3,15 +3,20 @@
 #include <algorithm>
 
 #include "headrace/base/input_file.h"
+#include "headrace/base/system.h"
 #include "headrace/base/url.h"
 #include "headrace/corpus/input/loose_file.h"
 
 namespace headrace {
 namespace {
 
-constexpr size_t kFilesAhead = 32;
 constexpr int kTarsAhead = 3;
 constexpr size_t kFarthestLook = 4096;  // past the entries of other shards
+
+size_t files_ahead() {
+  static const size_t files = std::max(32, 2 * usable_cores());
+  return files;
+}
 
 }  // namespace
 
@@ -28,7 +33,7 @@ OpenTar OpenAhead::open_now(const Entry& entry) const {
 
 void OpenAhead::look_ahead(size_t from) {
   const size_t end = std::min(entries_.size(), from + kFarthestLook);
-  for (looked_ = std::max(looked_, from); looked_ < end && ahead_.size() < kFilesAhead; ++looked_) {
+  for (looked_ = std::max(looked_, from); looked_ < end && ahead_.size() < files_ahead(); ++looked_) {
     const Entry& entry = entries_[looked_];
     const bool tar = entry.kind == FileKind::tar;
     // A limit often ends within the first tar.
