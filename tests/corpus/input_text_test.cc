@@ -31,6 +31,12 @@ TEST(Ids, AreThoseThatPythonComputes) {
   EXPECT_EQ(content_id({{"b", Blob{"abc"}}}), "a4c05a28112acd6d");
   // hashlib.sha1(json.dumps(row, sort_keys=True, ensure_ascii=False).encode()).hexdigest()[:16]
   EXPECT_EQ(content_id({{"text", "h\u00e9\"llo\n\x01"}, {"a", Scalar()}}), "39f9f4a9a7c0bae4");
+  EXPECT_EQ(content_id({{"t", "Oak tool box, 1/2 ~"}}), "8af497b01589ed29");
+  EXPECT_EQ(content_id({{"t", "a \"b\""}}), "b18fe50e448754ae");
+  EXPECT_EQ(content_id({{"t", "a\\b"}}), "db896533fbc54bc3");
+  EXPECT_EQ(content_id({{"t", "a\x7f"}}), "39cf60cdd4cbdbfb");
+  EXPECT_EQ(content_id({{"t", "a\tb"}}), "d3dcfdd3a955c3b6");
+  EXPECT_EQ(content_id({{"t", "47"}}), "0b1724728905680e");
 }
 
 TEST(Ids, EscapingGivesValidUtf8AndKeepsNamesApart) {

@@ -1,27 +1,49 @@
 #include "headrace/corpus/input/ids.h"
 
 #include <fmt/ranges.h>
+#include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <unicode/utf8.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <nlohmann/json.hpp>
 #include <vector>
+
+#include "headrace/base/error.h"
 
 namespace headrace {
 namespace {
 
 std::array<uint8_t, SHA_DIGEST_LENGTH> sha1(std::string_view bytes) {
+  // OpenSSL's one-call form looks the algorithm up every time, under a lock.
+  thread_local const std::unique_ptr<EVP_MD, decltype(&EVP_MD_free)> algorithm(EVP_MD_fetch(nullptr, "SHA1", nullptr),
+                                                                               EVP_MD_free);
+  thread_local const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
   std::array<uint8_t, SHA_DIGEST_LENGTH> digest{};
-  SHA1(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(), digest.data());
+  if (EVP_DigestInit_ex(context.get(), algorithm.get(), nullptr) != 1 ||
+      EVP_DigestUpdate(context.get(), bytes.data(), bytes.size()) != 1 ||
+      EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) != 1) {
+    throw Error("OpenSSL cannot compute SHA-1. Check its configuration file.");
+  }
   return digest;
+}
+
+// Its first 8 bytes.
+uint64_t sha1_number(std::string_view bytes) {
+  const auto digest = sha1(bytes);
+  uint64_t number = 0;
+  for (size_t i = 0; i < sizeof number; ++i) number = number << 8 | digest[i];
+  return number;
 }
 
 std::string sha1_hex(std::string_view bytes) { return fmt::format("{:02x}", fmt::join(sha1(bytes), "")); }
 
 std::string quote(std::string_view text, bool ascii = false) {
+  const auto plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::ranges::all_of(text, plain)) return fmt::format("\"{}\"", text);
   return nlohmann::json(escape_invalid_utf8(text)).dump(-1, ' ', ascii);
 }
 
@@ -59,27 +81,24 @@ struct Speller {
 
 std::string escape_invalid_utf8(std::string_view bytes) {
   std::string text;
-  text.reserve(bytes.size());
+  size_t copied = 0;
   const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
   for (size_t end = 0; end < bytes.size();) {
     const size_t start = end;
     UChar32 character = 0;
     U8_NEXT(data, end, bytes.size(), character);
-    if (character >= 0) {
-      text += bytes.substr(start, end - start);
-    } else {
-      text += fmt::format("\\x{:02x}", fmt::join(data + start, data + end, "\\x"));
-    }
+    if (character >= 0) continue;
+    text += bytes.substr(copied, start - copied);
+    text += fmt::format("\\x{:02x}", fmt::join(data + start, data + end, "\\x"));
+    copied = end;
   }
+  text += bytes.substr(copied);
   return text;
 }
 
 int shard_of(std::string_view id, int world) {
   if (world == 1) return 0;
-  const auto digest = sha1(id);
-  uint64_t number = 0;
-  for (size_t i = 0; i < sizeof number; ++i) number = number << 8 | digest[i];
-  return static_cast<int>(number % world);
+  return static_cast<int>(sha1_number(id) % world);
 }
 
 std::string content_id(const std::map<std::string, Cell>& row) {
@@ -89,7 +108,7 @@ std::string content_id(const std::map<std::string, Cell>& row) {
     std::ranges::sort(speller.blob_paths);
     text = fmt::format("bytes-v1:[{}]\n{}", fmt::join(speller.blob_paths, ", "), text);
   }
-  return sha1_hex(text).substr(0, 16);
+  return fmt::format("{:016x}", sha1_number(text));
 }
 
 }  // namespace headrace
