@@ -5,15 +5,16 @@
 namespace headrace {
 
 std::optional<Future<Translation>> TranslationMemory::recall_or_claim(const std::string& source) {
-  const std::scoped_lock lock(mutex_);
+  Shard& shard = shard_of(source);
+  const std::scoped_lock lock(shard.mutex);
   Promise<Translation> known;
-  if (const auto recent = newer_.find(source); recent != newer_.end()) {
+  if (const auto recent = shard.newer.find(source); recent != shard.newer.end()) {
     known.set_value(recent->second);
-  } else if (const auto old = older_.extract(source)) {
+  } else if (const auto old = shard.older.extract(source)) {
     known.set_value(old.mapped());
-    remember(source, old.mapped());
+    remember(shard, source, old.mapped());
   } else {
-    const auto [waiting, claimed] = flying_.try_emplace(source);
+    const auto [waiting, claimed] = shard.flying.try_emplace(source);
     if (claimed) return std::nullopt;
     waiting->second.push_back(known);
   }
@@ -21,30 +22,36 @@ std::optional<Future<Translation>> TranslationMemory::recall_or_claim(const std:
 }
 
 void TranslationMemory::finish(const std::string& source, const Translation& translation) {
-  std::unique_lock lock(mutex_);
-  const auto waiting = flying_.extract(source);
-  remember(source, translation);
+  Shard& shard = shard_of(source);
+  std::unique_lock lock(shard.mutex);
+  const auto waiting = shard.flying.extract(source);
+  remember(shard, source, translation);
   lock.unlock();
   for (Promise<Translation>& waiter : waiting.mapped()) waiter.set_value(translation);
 }
 
 void TranslationMemory::fail(const std::string& source, const std::exception_ptr& error) {
-  std::unique_lock lock(mutex_);
-  const auto waiting = flying_.extract(source);
+  Shard& shard = shard_of(source);
+  std::unique_lock lock(shard.mutex);
+  const auto waiting = shard.flying.extract(source);
   lock.unlock();
   for (Promise<Translation>& waiter : waiting.mapped()) waiter.set_error(error);
 }
 
-void TranslationMemory::remember(const std::string& source, const Translation& translation) {
+TranslationMemory::Shard& TranslationMemory::shard_of(const std::string& source) {
+  return shards_[std::hash<std::string>()(source) % kShards];
+}
+
+void TranslationMemory::remember(Shard& shard, const std::string& source, const Translation& translation) const {
   constexpr size_t kEntryBytes = 160;  // the node, its bucket, and the allocator's headers
   const size_t bytes = kEntryBytes + source.size() + translation.text.size();
-  if (bytes > most_bytes_ / 2) return;
-  if (newer_bytes_ + bytes > most_bytes_ / 2) {
-    older_ = std::exchange(newer_, {});
-    newer_bytes_ = 0;
+  if (bytes > generation_bytes_) return;
+  if (shard.newer_bytes + bytes > generation_bytes_) {
+    shard.older = std::exchange(shard.newer, {});
+    shard.newer_bytes = 0;
   }
-  newer_.emplace(source, translation);
-  newer_bytes_ += bytes;
+  shard.newer.emplace(source, translation);
+  shard.newer_bytes += bytes;
 }
 
 }  // namespace headrace

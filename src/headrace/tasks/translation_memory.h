@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -28,7 +29,7 @@ struct Translation {
 // The texts that are being translated, and those most recently used, within a number of bytes. Safe from any thread.
 class TranslationMemory {
  public:
-  explicit TranslationMemory(size_t most_bytes) : most_bytes_(most_bytes) {}
+  explicit TranslationMemory(size_t most_bytes) : generation_bytes_(most_bytes / kShards / 2) {}
 
   // If it gives nothing, the caller is to translate the text and then call finish() or fail().
   std::optional<Future<Translation>> recall_or_claim(const std::string& source);
@@ -38,15 +39,23 @@ class TranslationMemory {
   void fail(const std::string& source, const std::exception_ptr& error);
 
  private:
-  void remember(const std::string& source, const Translation& translation);
+  // Every row comes here twice, so the texts are divided among several locks.
+  static constexpr size_t kShards = 16;
 
-  size_t most_bytes_;
-  std::mutex mutex_;
-  std::unordered_map<std::string, std::vector<Promise<Translation>>> flying_;
-  // When the newer holds half of the bytes, it takes the place of the older.
-  std::unordered_map<std::string, Translation> newer_;
-  std::unordered_map<std::string, Translation> older_;
-  size_t newer_bytes_ = 0;
+  struct alignas(64) Shard {
+    std::mutex mutex;
+    std::unordered_map<std::string, std::vector<Promise<Translation>>> flying;
+    // When the newer is full, it takes the place of the older.
+    std::unordered_map<std::string, Translation> newer;
+    std::unordered_map<std::string, Translation> older;
+    size_t newer_bytes = 0;
+  };
+
+  Shard& shard_of(const std::string& source);
+  void remember(Shard& shard, const std::string& source, const Translation& translation) const;
+
+  size_t generation_bytes_;
+  std::array<Shard, kShards> shards_;
 };
 
 }  // namespace headrace
