@@ -5,6 +5,7 @@ import json
 import re
 import select
 import socket
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -85,6 +86,26 @@ def test_one_connection_carries_many_requests(server):
             connection.request("GET", "/health")
             assert answer_of(connection.getresponse()).status == 200
         assert connection.sock is sock
+
+
+def test_threads_take_further_connections_and_end_when_none_come(server):
+    def threads():
+        found = set()
+        for task in Path(f"/proc/{server.process.pid}/task").iterdir():
+            with contextlib.suppress(OSError):  # it has just ended
+                if (task / "comm").read_text() == "connection\n":
+                    found.add(task.name)
+        return found
+
+    server.wait_for(lambda: not threads())
+    seen = set()
+    for _ in range(100):
+        with server.connection() as connection:
+            connection.request("GET", "/health")
+            assert answer_of(connection.getresponse()).status == 200
+            seen |= threads()
+    assert 0 < len(seen) < 100
+    server.wait_for(lambda: not threads())
 
 
 def test_pipelined_requests_are_answered_in_turn(server):

@@ -1,11 +1,17 @@
 #include "headrace/server/acceptor.h"
 
 #include <algorithm>
+#include <condition_variable>
+#include <deque>
 #include <list>
+#include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "headrace/base/log.h"
+#include "headrace/base/thread_name.h"
 
 namespace headrace::server {
 namespace {
@@ -15,60 +21,134 @@ using std::chrono::milliseconds;
 constexpr milliseconds kStopCheck{100};
 // A client that has only just connected is about to speak.
 constexpr milliseconds kLeastQuiet{100};
+// How long a thread waits for another connection.
+constexpr milliseconds kRest{1000};
 
-struct Talker {
-  Talker(std::unique_ptr<Socket> socket, std::chrono::seconds patience) : connection(std::move(socket), patience) {}
+// The open connections, and a thread for each. Starting a thread costs several times what accepting does, so one that
+// has closed its connection takes the next. Only the thread that accepts calls this.
+class Talkers {
+ public:
+  Talkers(const AcceptOptions& options, const std::function<void(Connection&)>& talk)
+      : options_(options), talk_(talk) {}
+  Talkers(const Talkers&) = delete;
+  Talkers& operator=(const Talkers&) = delete;
 
-  Connection connection;
-  std::atomic<bool> done = false;
-  std::jthread thread;
-};
+  ~Talkers() {
+    drain();
+    working_.clear();
+  }
 
-bool start(std::list<Talker>& talkers, std::unique_ptr<Socket> socket, std::chrono::seconds patience,
-           const std::function<void(Connection&)>& talk) {
-  if (!socket) return false;
-  Talker& talker = talkers.emplace_back(std::move(socket), patience);
-  try {
-    talker.thread = std::jthread([&talker, &talk] {
-      try {
-        talk(talker.connection);
-      } catch (const std::exception& error) {
-        log::warn("a connection was dropped: {}", error.what());
-      }
-      talker.connection.finish();
-      talker.done = true;
-    });
+  // False if there is no room for another connection.
+  bool accept(const Listener& listener) {
+    if (const std::scoped_lock lock(mutex_); open_.size() >= options_.most_connections) return false;
+    std::unique_ptr<Socket> socket = listener.accept();
+    if (!socket) return false;
+    Connections accepted;
+    accepted.emplace_back(std::move(socket), options_.patience);
+
+    std::unique_lock lock(mutex_);
+    if (free_ == std::ssize(unattended_) && !start_thread()) return false;
+    unattended_.push_back(accepted.begin());
+    open_.splice(open_.end(), accepted);
+    lock.unlock();
+    came_.notify_one();
     return true;
-  } catch (const std::system_error&) {  // the system has no more threads
-    talkers.pop_back();
-    return false;
   }
-}
 
-void make_room(std::list<Talker>& talkers) {
-  const auto quiet_since = [](const Talker& talker) { return talker.connection.quiet_since(); };
-  const auto quietest = std::ranges::min_element(talkers, {}, quiet_since);
-  if (quietest != talkers.end() && quiet_since(*quietest) < std::chrono::steady_clock::now() - kLeastQuiet) {
-    quietest->connection.evict();
+  void evict_quietest() {
+    const std::scoped_lock lock(mutex_);
+    const auto quietest = std::ranges::min_element(open_, {}, &Connection::quiet_since);
+    if (quietest != open_.end() && quietest->quiet_since() < std::chrono::steady_clock::now() - kLeastQuiet) {
+      quietest->evict();
+    }
   }
-  std::this_thread::sleep_for(milliseconds(1));
-}
+
+  void join_retired() {
+    std::unique_lock lock(mutex_);
+    const std::vector<Threads::iterator> retired = std::exchange(retired_, {});
+    lock.unlock();
+    for (const Threads::iterator& thread : retired) working_.erase(thread);
+  }
+
+  // No more connections come, and each ends with the request under way.
+  void drain() {
+    const std::scoped_lock lock(mutex_);
+    draining_ = true;
+    for (Connection& connection : open_) connection.drain();
+    came_.notify_all();
+  }
+
+ private:
+  using Connections = std::list<Connection>;
+  using Threads = std::list<std::jthread>;
+
+  bool start_thread() {
+    const auto self = working_.emplace(working_.end());
+    try {
+      *self = std::jthread([this, self] { work(self); });
+    } catch (const std::system_error&) {  // the system has no more threads
+      working_.erase(self);
+      return false;
+    }
+    ++free_;
+    return true;
+  }
+
+  void work(Threads::iterator self) {
+    name_this_thread("connection");
+    std::unique_lock lock(mutex_);
+    while (came_.wait_for(lock, kRest, [this] { return !unattended_.empty() || draining_; }) && !unattended_.empty()) {
+      const Connections::iterator connection = unattended_.front();
+      unattended_.pop_front();
+      --free_;
+      lock.unlock();
+      attend(connection);
+      lock.lock();
+    }
+    --free_;
+    retired_.push_back(self);
+  }
+
+  void attend(Connections::iterator connection) {
+    try {
+      talk_(*connection);
+    } catch (const std::exception& error) {
+      log::warn("a connection was dropped: {}", error.what());
+    }
+    connection->finish();
+    Connections closing;  // destroyed outside the lock
+    const std::scoped_lock lock(mutex_);
+    closing.splice(closing.end(), open_, connection);
+    ++free_;
+  }
+
+  const AcceptOptions& options_;
+  const std::function<void(Connection&)>& talk_;
+  Threads working_;
+
+  std::mutex mutex_;  // guards the rest
+  std::condition_variable came_;
+  Connections open_;
+  std::deque<Connections::iterator> unattended_;
+  int free_ = 0;  // threads with no connection: never fewer than are unattended
+  std::vector<Threads::iterator> retired_;
+  bool draining_ = false;
+};
 
 }  // namespace
 
 void accept_connections(std::unique_ptr<Listener> listener, const AcceptOptions& options,
                         const std::function<void(Connection&)>& talk) {
-  std::list<Talker> talkers;
+  Talkers talkers(options, talk);
   while (!options.should_stop()) {
     const bool knocking = listener->wait(kStopCheck);
-    talkers.remove_if([](const Talker& talker) { return talker.done.load(); });
-    if (!knocking) continue;
-    if (talkers.size() >= options.most_connections || !start(talkers, listener->accept(), options.patience, talk)) {
-      make_room(talkers);
-    }
+    talkers.join_retired();
+    if (!knocking || talkers.accept(*listener)) continue;
+    talkers.evict_quietest();
+    std::this_thread::sleep_for(milliseconds(1));
   }
   listener.reset();
-  for (Talker& talker : talkers) talker.connection.drain();
+  talkers.drain();
   log::info("Stopping once the requests under way are answered. Another signal stops at once.");
 }
 
