@@ -1,14 +1,21 @@
 #include "headrace/corpus/output/export.h"
 
 #include <arrow/array/array_binary.h>
+#include <arrow/array/builder_primitive.h>
+#include <arrow/compute/api_vector.h>
 #include <arrow/compute/cast.h>
+#include <arrow/compute/exec.h>
+#include <arrow/datum.h>
 #include <arrow/io/file.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/ipc/writer.h>
 #include <arrow/record_batch.h>
 
 #include <algorithm>
+#include <map>
+#include <optional>
 #include <set>
+#include <span>
 
 #include "headrace/base/ascii.h"
 #include "headrace/base/file.h"
@@ -23,10 +30,25 @@
 namespace headrace {
 namespace {
 
+std::shared_ptr<arrow::RecordBatch> take(const std::shared_ptr<arrow::RecordBatch>& rows,
+                                         const std::vector<uint32_t>& wanted) {
+  arrow::UInt32Builder numbers(memory_pool());
+  must(numbers.AppendValues(wanted));
+  arrow::compute::ExecContext context(memory_pool());
+  return must(arrow::compute::Take(rows, must(numbers.Finish()), arrow::compute::TakeOptions(), &context))
+      .record_batch();
+}
+
 // A folder's rows by id. They are unpacked once into a mapped file, so any order costs the same and only the index
 // has to stay in memory.
 class RowsById {
  public:
+  struct Place {
+    Fingerprint id;
+    uint32_t batch;
+    uint32_t row;
+  };
+
   RowsById(const OutputReader& reader, const fs::path& scratch_beside) {
     AtomicFile scratch(scratch_beside);  // never committed
     const auto stream = must(arrow::io::FileOutputStream::Open(scratch.file().path()));
@@ -47,20 +69,30 @@ class RowsById {
     batches_ = must(must(arrow::ipc::RecordBatchStreamReader::Open(mapped))->ToRecordBatches());
   }
 
-  // Null if the id has no row.
-  [[nodiscard]] std::shared_ptr<arrow::RecordBatch> find(std::string_view id) const {
+  [[nodiscard]] std::optional<Place> find(std::string_view id) const {
     const Fingerprint print = fingerprint(id);
     const auto place = std::ranges::lower_bound(index_, print, {}, &Place::id);
-    return place == index_.end() || place->id != print ? nullptr : batches_[place->batch]->Slice(place->row, 1);
+    return place == index_.end() || place->id != print ? std::nullopt : std::optional(*place);
+  }
+
+  // Those of one batch are taken together, since a slice for each row would be most of an export's time.
+  [[nodiscard]] std::shared_ptr<arrow::RecordBatch> rows_at(std::span<const Place> places) const {
+    std::map<uint32_t, std::vector<size_t>> by_batch;
+    for (size_t at = 0; at < places.size(); ++at) by_batch[places[at].batch].push_back(at);
+    arrow::RecordBatchVector gathered;
+    std::vector<uint32_t> order(places.size());
+    for (uint32_t next = 0; const auto& [batch, members] : by_batch) {
+      std::vector<uint32_t> rows;
+      for (const size_t at : members) {
+        rows.push_back(places[at].row);
+        order[at] = next++;
+      }
+      gathered.push_back(rows.size() == 1 ? batches_[batch]->Slice(rows[0], 1) : take(batches_[batch], rows));
+    }
+    return take(must(arrow::ConcatenateRecordBatches(gathered, memory_pool())), order);
   }
 
  private:
-  struct Place {
-    Fingerprint id;
-    uint32_t batch;
-    uint32_t row;
-  };
-
   std::vector<Place> index_;
   arrow::RecordBatchVector batches_;
 };
@@ -170,19 +202,23 @@ ExportCounts export_in_order(const std::string& folder, const ExportTarget& targ
   int64_t missing = 0;
   input.read([&](const arrow::BinaryArray& ids, const arrow::RecordBatch& chunk) {
     if (interrupted && interrupted()) throw Cancelled();
-    arrow::RecordBatchVector found;
+    std::vector<RowsById::Place> found;
     arrow::RecordBatchVector beside;
+    int64_t first = 0;  // of the rows that follow each other
     for (int64_t at = 0; at < ids.length(); ++at) {
-      if (!target.holds_every_row() && !filed.insert(ids.GetView(at))) continue;
-      if (auto row = by_id.find(ids.GetView(at))) {
-        found.push_back(std::move(row));
-        beside.push_back(chunk.Slice(at, 1));
-      } else {
+      if (target.holds_every_row() || filed.insert(ids.GetView(at))) {
+        if (const auto place = by_id.find(ids.GetView(at))) {
+          found.push_back(*place);
+          continue;
+        }
         ++missing;
       }
+      if (first < at) beside.push_back(chunk.Slice(first, at - first));
+      first = at + 1;
     }
+    if (first < ids.length()) beside.push_back(chunk.Slice(first));
     if (found.empty()) return;
-    const auto rows = must(arrow::ConcatenateRecordBatches(found, memory_pool()));
+    const auto rows = by_id.rows_at(found);
     const arrow::ArrayVector given = columns.columns_of(*table_of(beside));
     exporter.write(
         *arrow::RecordBatch::Make(schema, rows->num_rows(), side_by_side(given, rows->columns(), results, target)),
