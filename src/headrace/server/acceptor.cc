@@ -47,7 +47,15 @@ class Talkers {
     accepted.emplace_back(std::move(socket), options_.patience);
 
     std::unique_lock lock(mutex_);
-    if (free_ == std::ssize(unattended_) && !start_thread()) return false;
+    while (free_ == std::ssize(unattended_)) {
+      ++free_;
+      lock.unlock();
+      const bool started = start_thread();
+      lock.lock();
+      if (started) continue;
+      --free_;
+      return false;
+    }
     unattended_.push_back(accepted.begin());
     open_.splice(open_.end(), accepted);
     lock.unlock();
@@ -90,7 +98,6 @@ class Talkers {
       working_.erase(self);
       return false;
     }
-    ++free_;
     return true;
   }
 
