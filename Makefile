@@ -16,7 +16,7 @@ CXX_FILES = $(shell find src python tests -name '*.cc' -o -name '*.h')
 PYTHON_SOURCE := scripts bench python examples
 PIP_INSTALL := .env/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action=ignore
 
-.PHONY: requirements all demo test test-browser test-package sanitize lint format verify bench bench-shapes bench-translate bench-generate bench-caption bench-decode bench-endpoint bench-buckets install clean environment configure
+.PHONY: requirements all demo test test-browser test-package sanitize lint format verify bench bench-shapes bench-translate bench-generate bench-caption bench-decode bench-endpoint bench-buckets bench-serial install clean environment configure
 
 all: configure
 	.env/bin/cmake --build $(BUILD) --target headrace
@@ -93,6 +93,10 @@ bench-buckets: all
 	@scripts/environment.sh tests/servers.yml .env-servers
 	$(PIP_INSTALL) -r requirements-test.txt
 	.env/bin/python bench/buckets.py $(BENCH_ARGS)
+
+bench-serial: configure
+	.env/bin/cmake --build $(BUILD) --target headrace serial_probe
+	.env/bin/python bench/serial.py $(BENCH_ARGS)
 
 install: all
 	scripts/install.sh $(BUILD)/bin/headrace "$(DESTDIR)$(PREFIX)"
