@@ -68,8 +68,10 @@ verify: configure
 bench-shapes: all
 	.env/bin/python bench/shapes.py $(BENCH_ARGS)
 
+# The table of targets, given its data or some of its rows. Otherwise speech alone, on a manifest or the examples.
+WANTS_TABLE = $(if $(filter %.json %.jsonl,$(BENCH_ARGS)),,$(BENCH_DATA)$(filter --data% --only% --publish,$(BENCH_ARGS)))
 bench: all
-	.env/bin/python bench/run.py $(BENCH_ARGS)
+	.env/bin/python bench/$(if $(WANTS_TABLE),table,run).py $(BENCH_ARGS)
 
 bench-translate: all
 	.env/bin/python bench/translate.py $(BENCH_ARGS)

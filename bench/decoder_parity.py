@@ -11,7 +11,7 @@ from typing import Any
 from common import environment
 from common.arguments import base_arguments, existing_file, positive
 from common.comparison import LEAST_EQUAL_PERCENT, agree
-from translation.server import Client, field
+from common.server import Client, field
 
 PROMPTS = [
     "How does a water mill work?",

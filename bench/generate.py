@@ -1,21 +1,18 @@
-"""Times text generation in headrace beside llama.cpp. docs/performance.md gives the method."""
-
-from pathlib import Path
-from typing import Any
+"""Times text generation in headrace beside llama.cpp. docs/benchmarks.md gives the method."""
 
 from common import environment
 from common.arguments import base_arguments, existing_file, parse_with_timing_flags, positive
 from common.machine import confine
-from common.processes import Run, run_module
 from common.report import make_report, markdown, publish, time_in_turns
+from decoders.engines import TEXT_MODEL, generate, run_llama_cpp, text_rows
 from decoders.llama_cpp_build import WEIGHT_TYPES, converted_model
-from decoders.runs import TOKEN_COLUMNS, quickest, run_headrace, token_figures
+from decoders.runs import TOKEN_COLUMNS, quickest, token_figures
 
 PEER = "llama-cpp-python"
 
 
 def main() -> None:
-    parser = base_arguments(__doc__, "HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser = base_arguments(__doc__, TEXT_MODEL)
     parser.add_argument("text", type=existing_file, help="a text with a sentence on each line")
     parser.add_argument("--sequences", type=positive, default=32, help="prompts at once (default: %(default)s)")
     parser.add_argument("--lines", type=positive, default=4, help="lines in each prompt (default: %(default)s)")
@@ -24,31 +21,16 @@ def main() -> None:
     if args.isa:
         parser.error("--isa cannot cap llama.cpp, which is built for this CPU")
     environment.enter()
-    from huggingface_hub import snapshot_download
-
-    lines = args.text.read_text(encoding="utf-8-sig").splitlines()
-    if len(lines) < args.sequences * args.lines:
-        parser.error(f"{args.text} has fewer than {args.sequences * args.lines} lines")
-    starts = range(0, args.sequences * args.lines, args.lines)
-    rows = [{"id": str(first), "text": " ".join(lines[first : first + args.lines])} for first in starts]
-    folder = snapshot_download(args.model, allow_patterns=["*.json", "*.txt", "*.safetensors"], ignore_patterns="*/*")
-    model = converted_model(args.model, folder, args.precision)
+    rows = text_rows(args.text, args.sequences, args.lines)
+    converted_model(args.model, args.precision)  # while the build can still use every core
     confine(args.threads, None)
 
-    def ours() -> Run:
-        return run_headrace(args, "generate", "text", rows, "--raw", "--prompt", "{text}")
-
-    def peer(setting: dict[str, Any]) -> Run:
-        job = {"model": str(model), "tokenizer": str(Path(folder) / "tokenizer.json")}
-        return run_module(
-            "decoders.llama_cpp_peer", job | setting | {"tokens": args.tokens, "threads": args.threads}, rows
-        )
-
-    ours()  # packs, so that every timed load is a second load
+    generate(args, rows)  # packs, so that every timed load is a second load
     caches = [False, True] if args.sequences > 1 else [False]
     settings = [{"flash_attention": flash, "unified_cache": cache} for flash in (False, True) for cache in caches]
-    setting = args.peer_setting or quickest(settings, peer, args.search_runs)
-    runs = time_in_turns({"headrace": ours, PEER: lambda: peer(setting)}, args.repeats)
+    setting = args.peer_setting or quickest(settings, lambda tried: run_llama_cpp(args, rows, tried), args.search_runs)
+    engines = {"headrace": lambda: generate(args, rows), PEER: lambda: run_llama_cpp(args, rows, setting)}
+    runs = time_in_turns(engines, args.repeats)
 
     report = make_report(args, setting, runs, token_figures, PEER) | {"sequences": args.sequences}
     table = markdown(report, f"{args.sequences} at once", TOKEN_COLUMNS)

@@ -7,15 +7,13 @@ from pathlib import Path
 
 from common import environment
 from common.comparison import LEAST_EQUAL_PERCENT, agree, is_invariant, remembered
-from speech.clips import SAMPLE_RATE, Clip, read_clips
+from speech.clips import SAMPLE_RATE, Clip, read_clips, read_samples
 from speech.engines import run_headrace, speech_arguments
 
 
 def transformers_texts(args: argparse.Namespace, clips: list[Clip]) -> list[str]:
     """Greedy fp32 text, a clip at a time."""
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
-
-    from speech.peer import read_samples
 
     name, _, revision = args.model.partition("@")
     processor = WhisperProcessor.from_pretrained(name, revision=revision or "main")

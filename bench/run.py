@@ -1,4 +1,4 @@
-"""Times speech in headrace beside CTranslate2 and faster-whisper. docs/performance.md gives the method."""
+"""Times speech in headrace beside CTranslate2 and faster-whisper. docs/benchmarks.md gives the method."""
 
 from dataclasses import replace
 
@@ -39,7 +39,8 @@ def main() -> None:
     work = "{clips} clips ({audio_seconds:.0f} s)".format(**report)
     publish(args, report, markdown(report, work, {"wer": ("WER", "{wer:.1f}")}), "report")
     if len(clips) < FEWEST_TELLING_CLIPS:
-        environment.note(f"{len(clips)} clips are too few to mean much. docs/performance.md names a real test set.")
+        environment.note(f"This was only a smoke test: {len(clips)} clips are too few to mean much.")
+        environment.note("`make bench BENCH_DATA=FOLDER` measures the whole table. docs/benchmarks.md lists the data.")
 
 
 if __name__ == "__main__":

@@ -1,19 +1,16 @@
-"""Times translation in headrace beside CTranslate2. docs/performance.md gives the method."""
+"""Times translation in headrace beside CTranslate2. docs/benchmarks.md gives the method."""
 
 import argparse
-from statistics import quantiles
 
 from common import environment
 from common.arguments import base_arguments, existing_file, parse_with_timing_flags, positive
 from common.machine import confine
 from common.peer_setting import PeerSetting, best_peer_setting, spread_sample
-from common.processes import Run
 from common.report import Columns, make_report, markdown, publish, time_in_turns
 from translation import nllb_shape
 from translation.dialects import T5_LANGUAGES, Dialect, t5_dialect
-from translation.engines import loopless_lines, run_headrace, run_peer, whole_lines
-from translation.lines import Line, chrf, read_lines
-from translation.server import run_server
+from translation.engines import loopless_lines, run_headrace, run_peer, run_server, whole_lines
+from translation.lines import Line, chrf, figures, read_lines
 
 RANDOM_LINES = 128
 BULK_BATCHES = (16, 8, 32, 64, 128)
@@ -37,7 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--search-lines", type=positive, help="lines on which the peer's setting is searched")
     args = parse_with_timing_flags(parser)
     if args.nllb_shape == bool(args.source):
-        parser.error("give either a source file or --nllb-shape. docs/performance.md says where to get a source")
+        parser.error("give either a source file or --nllb-shape. docs/benchmarks.md says where to get a source")
     if args.nllb_shape and (args.model, args.to) != (parser.get_default("model"), "de"):
         parser.error("--nllb-shape takes no --model or --to")
     return args
@@ -48,16 +45,6 @@ def search(args: argparse.Namespace, lines: list[Line], dialect: Dialect) -> Pee
     sample = spread_sample(lines, args.search_lines or args.clients or len(lines))
     batches = [1] if args.clients else [size for size in BULK_BATCHES if size <= len(sample)] or [len(sample)]
     return best_peer_setting(args, lambda tried: run_peer(args, sample, dialect, tried).elapsed_s, batches)
-
-
-def figures(lines: list[Line], run: Run) -> dict[str, float]:
-    found = {"lines_per_s": len(lines) / run.elapsed_s, "tokens_in": run.tokens_in, "tokens_out": run.tokens_out}
-    if len(run.latencies_s) > 1:
-        percentiles = quantiles(run.latencies_s, n=100, method="inclusive")
-        found |= {"p50_s": percentiles[49], "p95_s": percentiles[94]}
-    if lines[0].reference is not None:
-        found["chrf"] = chrf(lines, run.texts)
-    return found
 
 
 def main() -> None:

@@ -31,6 +31,7 @@ class Run:
     tokens_in: int = 0
     tokens_out: int = 0
     latencies_s: list[float] = field(default_factory=list)
+    amx: bool = False  # whether a peer asked Linux for it
 
 
 def wait_for_peak(process: "subprocess.Popen[Any]") -> int:
@@ -85,13 +86,20 @@ def converted_model(model: str, compute_type: str, files: list[str]) -> Path:
     return folder
 
 
-def run_module(module: str, job: dict[str, Any], rows: list[dict[str, Any]], **variables: str) -> Run:
-    """The module takes its job as JSON, and prints the fields of a Run."""
+def module_output(module: str, job: dict[str, Any], rows: list[dict[str, Any]], **variables: str) -> tuple[Any, int]:
+    """The module takes its job as JSON, and prints JSON."""
     # NumPy's idle BLAS threads would spin on the peer's cores.
     variables |= {"OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false", "PYTHONPATH": str(BENCH)}
     with tempfile.TemporaryDirectory() as folder:
         job = job | {"rows": str(write_rows(rows, folder))}
-        result, peak = measure([sys.executable, "-m", module, json.dumps(job)], variables)
+        return measure([sys.executable, "-m", module, json.dumps(job)], variables)
+
+
+def run_module(module: str, job: dict[str, Any], rows: list[dict[str, Any]], **variables: str) -> Run:
+    """The module prints the fields of a Run."""
+    result, peak = module_output(module, job, rows, **variables)
+    if result.get("amx") and (cap := os.environ.get("HEADRACE_ISA", "amx")) != "amx":
+        sys.exit(f"{module} asked for AMX, so the cap of {cap} did not hold it.")
     return Run(peak_rss_bytes=peak, **result)
 
 

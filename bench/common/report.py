@@ -10,7 +10,7 @@ from statistics import median
 from typing import Any
 
 from common.environment import ENVIRONMENT, note
-from common.machine import cpu_field
+from common.machine import cpu_name
 from common.peer_setting import PeerSetting
 from common.processes import Run
 
@@ -30,6 +30,10 @@ def time_in_turns(engines: dict[str, Callable[[], Run]], repeats: int) -> dict[s
     return runs
 
 
+def headrace_version(args: argparse.Namespace) -> str:
+    return subprocess.run([args.binary, "--version"], capture_output=True, text=True, check=True).stdout.split()[-1]
+
+
 def make_report(
     args: argparse.Namespace,
     setting: PeerSetting | dict[str, Any],
@@ -39,7 +43,7 @@ def make_report(
 ) -> Report:
     """Each of an engine's figures is the median over its runs."""
     peer_seconds = median(run.elapsed_s for run in runs[peer])
-    ours = subprocess.run([args.binary, "--version"], capture_output=True, text=True, check=True).stdout.split()[-1]
+    ours = headrace_version(args)
     engines = []
     for name, own in runs.items():
         figures = [
@@ -57,7 +61,7 @@ def make_report(
             }
         )
     return {
-        "cpu": f"{cpu_field('model name')} (family {cpu_field('cpu family')}, model {cpu_field('model')})",
+        "cpu": cpu_name(),
         "threads": args.threads,
         "isa": runs["headrace"][0].isa,
         "isa_cap": args.isa,

@@ -1,34 +1,28 @@
 """One timed run of Transformers: it captions each clip in turn, from the file onwards."""
 
 import json
-import sys
 import time
-from pathlib import Path
 
 import torch
-from transformers import AutoModelForImageTextToText, AutoProcessor
-from transformers.video_utils import load_video
+from transformers import AutoModelForImageTextToText
+
+from common.machine import asked_for_amx
+from common.peer_process import read_job
+from decoders.video_prompts import load_processor, prepare
 
 
 def main() -> None:
-    job = json.loads(sys.argv[1])
-    clips = [json.loads(line)["video"] for line in Path(job["rows"]).read_text().splitlines()]
+    job, rows = read_job()
     torch.set_num_threads(job["threads"])
     started = time.perf_counter()
-    processor = AutoProcessor.from_pretrained(job["model"])
-    processor.video_processor.num_frames = job["max_frames"]
+    processor = load_processor(job)
     dtype = torch.bfloat16 if job["dtype"] == "bf16" else torch.float32
     model = AutoModelForImageTextToText.from_pretrained(job["model"], dtype=dtype).eval()
     loaded = time.perf_counter()
 
     texts, tokens_in, tokens_out = [], 0, 0
-    for clip in clips:
-        chat = [{"role": "user", "content": [{"type": "video"}, {"type": "text", "text": job["prompt"]}]}]
-        prompt = processor.apply_chat_template(chat, add_generation_prompt=True)
-        frames, metadata = load_video(clip, backend="pyav", sample_indices_fn=processor.video_processor.sample_frames)
-        inputs = processor(
-            text=[prompt], videos=[[frames]], video_metadata=[[metadata]], do_sample_frames=False, return_tensors="pt"
-        ).to(dtype)
+    for row in rows:
+        inputs = prepare(processor, row["video"], job["prompt"])[0].to(dtype)
         with torch.inference_mode():
             # The checkpoint's config turns the cache off.
             output = model.generate(
@@ -39,8 +33,8 @@ def main() -> None:
         tokens_in += length
         tokens_out += output.shape[1] - length
 
-    times = {"load_s": loaded - started, "elapsed_s": time.perf_counter() - loaded}
-    print(json.dumps({**times, "texts": texts, "tokens_in": tokens_in, "tokens_out": tokens_out}))
+    result = {"load_s": loaded - started, "elapsed_s": time.perf_counter() - loaded, "amx": asked_for_amx()}
+    print(json.dumps({**result, "texts": texts, "tokens_in": tokens_in, "tokens_out": tokens_out}))
 
 
 if __name__ == "__main__":

@@ -2,13 +2,17 @@
 
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from common.environment import note
 
 WINDOW_SECONDS = 30
 SAMPLE_RATE = 16_000
+# From the paths of clips to their texts.
+Transcriber = Callable[[list[str]], list[str]]
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,18 @@ def read_clips(manifest: Path, limit: int | None = None) -> list[Clip]:
     if not clips:
         sys.exit(f"{manifest} has no clip of at most {WINDOW_SECONDS} s.")
     return clips
+
+
+def read_samples(path: str) -> Any:
+    import soundfile
+
+    # libsndfile is the quicker, but it does not resample.
+    with soundfile.SoundFile(path) as file:
+        if (file.samplerate, file.channels) == (SAMPLE_RATE, 1):
+            return file.read(dtype="float32")
+    from faster_whisper import decode_audio
+
+    return decode_audio(path)
 
 
 def word_error_rate(clips: list[Clip], texts: list[str], language: str) -> float:

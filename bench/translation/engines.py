@@ -1,13 +1,16 @@
 """One run of an engine over the lines."""
 
 import argparse
+import json
 import sys
 from dataclasses import asdict
 from typing import Any
 
 from common.environment import note
-from common.peer_setting import PeerSetting
-from common.processes import Run, run_job, run_peer_module
+from common.openvino_models import openvino_model
+from common.peer_setting import PeerSetting, Setting
+from common.processes import Run, run_job, run_module, run_peer_module
+from common.server import Client, serve
 from translation.dialects import Dialect
 from translation.lines import Line
 
@@ -23,6 +26,14 @@ def run_headrace(args: argparse.Namespace, lines: list[Line], *flags: str) -> Ru
     texts = [row["translation"] for row in rows]
     tokens = summary["prompt_tokens"], summary["completion_tokens"]
     return Run(summary["elapsed_s"], summary["load_s"], peak, texts, summary["isa"], *tokens)
+
+
+def run_server(args: argparse.Namespace, lines: list[Line], *flags: str) -> Run:
+    def ask(client: Client, text: str) -> str:
+        answer = client.request("/translate", {"q": text, "source": "en", "target": args.to})
+        return str(json.loads(answer)["translatedText"])
+
+    return serve(args, ask, [line.text for line in lines], *flags)
 
 
 def whole_lines(args: argparse.Namespace, lines: list[Line], *flags: str) -> list[Line]:
@@ -46,6 +57,11 @@ def kept(lines: list[Line], keep: list[bool], reason: str) -> list[Line]:
     if not any(keep):
         sys.exit("No line is left.")
     return [line for line, wanted in zip(lines, keep, strict=True) if wanted]
+
+
+def run_openvino(args: argparse.Namespace, lines: list[Line], dialect: Dialect, setting: Setting) -> Run:
+    job = {"dialect": asdict(dialect), "clients": args.clients, "model": str(openvino_model(args.model))}
+    return run_module("translation.openvino_peer", job | setting, [{"text": line.text} for line in lines])
 
 
 def run_peer(args: argparse.Namespace, lines: list[Line], dialect: Dialect, setting: PeerSetting) -> Run:

@@ -1,8 +1,11 @@
-"""The lines that every engine is given, and the chrF of its answers."""
+"""The lines that every engine is given, and the figures of its answers."""
 
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import quantiles
+
+from common.processes import Run
 
 
 @dataclass(frozen=True)
@@ -39,3 +42,13 @@ def chrf(lines: list[Line], texts: list[str]) -> float:
     from sacrebleu.metrics import CHRF
 
     return float(CHRF().corpus_score(texts, [[line.reference for line in lines]]).score)
+
+
+def figures(lines: list[Line], run: Run) -> dict[str, float]:
+    found = {"lines_per_s": len(lines) / run.elapsed_s, "tokens_in": run.tokens_in, "tokens_out": run.tokens_out}
+    if len(run.latencies_s) > 1:
+        percentiles = quantiles(run.latencies_s, n=100, method="inclusive")
+        found |= {"p50_s": percentiles[49], "p95_s": percentiles[94]}
+    if lines[0].reference is not None:
+        found["chrf"] = chrf(lines, run.texts)
+    return found

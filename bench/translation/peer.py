@@ -1,25 +1,21 @@
-"""One timed run of CTranslate2, in a process of its own. Takes its job as JSON and prints its result as JSON.
+"""One timed run of CTranslate2, in a process of its own. Takes its job as JSON and prints its result as JSON."""
 
-It imports only what the peer needs, because its peak memory is the peer's.
-"""
-
-import json
-import sys
 import time
 from pathlib import Path
 
 import ctranslate2
 from sentencepiece import SentencePieceProcessor
 
-from translation.clients import ask_together
+from common.clients import ask_together
+from common.peer_process import print_run, read_job
 from translation.dialects import Dialect, source_pieces
 
 
 def main() -> None:
-    job = json.loads(sys.argv[1])
+    job, rows = read_job()
     dialect = Dialect(**job["dialect"])
     tags = list(dialect.target_tags)
-    texts = [json.loads(line)["text"] for line in Path(job["rows"]).read_text().splitlines()]
+    texts = [row["text"] for row in rows]
 
     started = time.perf_counter()
     pieces = SentencePieceProcessor(model_file=str(Path(job["model"]) / dialect.pieces_file))
@@ -52,11 +48,9 @@ def main() -> None:
         answers, latencies = translate(texts), []
     finished = time.perf_counter()
 
-    if "torch" in sys.modules:
-        sys.exit("The peer imported PyTorch, which would count against its memory.")
     translations, tokens_in, tokens_out = zip(*answers, strict=True)
     result = {"load_s": loaded - started, "elapsed_s": finished - loaded, "latencies_s": latencies}
-    print(json.dumps(result | {"texts": translations, "tokens_in": sum(tokens_in), "tokens_out": sum(tokens_out)}))
+    print_run(**result, texts=translations, tokens_in=sum(tokens_in), tokens_out=sum(tokens_out))
 
 
 if __name__ == "__main__":

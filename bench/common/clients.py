@@ -1,4 +1,4 @@
-"""Clients that each send a line, wait for its answer, and take the next line that nobody has sent."""
+"""Clients that each send a request, wait for its answer, and take the next one that nobody has sent."""
 
 import time
 from collections.abc import Callable

@@ -11,11 +11,11 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
+from common.clients import ask_together
 from common.processes import Run, wait_for_peak
-from translation.clients import ask_together
-from translation.lines import Line
 
 
 class Client(threading.local):
@@ -29,6 +29,19 @@ class Client(threading.local):
             self.connection.request("GET", path)
         else:
             self.connection.request("POST", path, json.dumps(body).encode(), {"Content-Type": "application/json"})
+        return self.answer(path)
+
+    def upload(self, path: str, file: bytes, **fields: str) -> bytes:
+        boundary = os.urandom(16).hex()
+        parts = {f'name="{name}"': value.encode() for name, value in fields.items()}
+        parts['name="file"; filename="file"'] = file
+        heading = f"--{boundary}\r\nContent-Disposition: form-data; "
+        body = b"".join(f"{heading}{name}\r\n\r\n".encode() + value + b"\r\n" for name, value in parts.items())
+        headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
+        self.connection.request("POST", path, body + f"--{boundary}--\r\n".encode(), headers)
+        return self.answer(path)
+
+    def answer(self, path: str) -> bytes:
         response = self.connection.getresponse()
         answer = response.read()
         if response.status != http.HTTPStatus.OK:
@@ -43,7 +56,7 @@ def field(pattern: str, text: str) -> str:
     return found[1]
 
 
-def run_server(args: argparse.Namespace, lines: list[Line], *flags: str) -> Run:
+def serve(args: argparse.Namespace, ask: Callable[[Client, str], str], inputs: list[str], *flags: str) -> Run:
     command = [args.binary, "serve", "--model", args.model, "--port", "0", *flags]
     started = time.perf_counter()
     with (
@@ -57,11 +70,7 @@ def run_server(args: argparse.Namespace, lines: list[Line], *flags: str) -> Run:
             log.seek(0)
             printed = log.read() + greeting
             client = Client(int(field(r"^Listening on http://127\.0\.0\.1:(\d+)", printed)))
-
-            def translate(text: str) -> bytes:
-                return client.request("/translate", {"q": text, "source": "en", "target": args.to})
-
-            answers, latencies = ask_together(translate, [line.text for line in lines], args.clients)
+            texts, latencies = ask_together(lambda one: ask(client, one), inputs, args.clients)
             finished = time.perf_counter()
             metrics = client.request("/metrics").decode()
         finally:
@@ -71,7 +80,7 @@ def run_server(args: argparse.Namespace, lines: list[Line], *flags: str) -> Run:
         elapsed_s=finished - loaded,
         load_s=loaded - started,
         peak_rss_bytes=peak,
-        texts=[json.loads(answer)["translatedText"] for answer in answers],
+        texts=texts,
         isa=field(r"^Loaded .*, (\w+), threads", printed),
         tokens_in=int(field(r"^headrace_prompt_tokens_total.* (\d+)$", metrics)),
         tokens_out=int(field(r"^headrace_completion_tokens_total.* (\d+)$", metrics)),

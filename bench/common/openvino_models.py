@@ -1,0 +1,46 @@
+"""Converts models for OpenVINO, and gives the properties that it runs them with."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from common.checkpoint import checkpoint
+from common.environment import BENCH, ENVIRONMENT, note, pip
+
+FOLDER = ENVIRONMENT / "openvino"
+
+
+def exporter() -> Path:
+    """The Python of an environment that lies over the peers' own, since optimum-intel needs an older Transformers."""
+    prefix = FOLDER / "exporter"
+    python, receipt = prefix / "bin/python", prefix / "installed"
+    if not receipt.exists():
+        note(f"Installing OpenVINO's exporter in {prefix}")
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
+        packages = Path(sysconfig.get_path("purelib"))
+        (prefix / packages.relative_to(ENVIRONMENT) / "peers.pth").write_text(f"{packages}\n")
+        runtime = f"openvino=={version('openvino')}"
+        pip("install", "--no-compile", "--no-warn-conflicts", "optimum-intel>=2.4", runtime, python=python)
+        receipt.touch()
+    return python
+
+
+def openvino_model(model: str, calibrated: bool = False) -> Path:
+    """Its weights are int8. A calibrated Whisper also has the activations of its encoder in int8."""
+    folder = FOLDER / model.replace("/", "--")
+    if not folder.exists():
+        command: list[str | Path] = [exporter(), "-m", "common.openvino_export", checkpoint(model), folder]
+        note(f"Converting {model} for OpenVINO")
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": str(BENCH)}, stdout=sys.stderr, check=True)
+    return folder / ("calibrated" if calibrated else "weights")
+
+
+def openvino_properties(job: dict[str, Any]) -> dict[str, Any]:
+    # Each worker would pin its threads to the same first cores.
+    properties = {"INFERENCE_NUM_THREADS": job["intra"], "ENABLE_CPU_PINNING": job["inter"] == 1}
+    # By itself it takes bf16 where the CPU has that. With f32 it quantises activations as it goes.
+    return properties | ({"INFERENCE_PRECISION_HINT": "f32"} if job["force_f32"] else {})
