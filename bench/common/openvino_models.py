@@ -12,10 +12,11 @@ from common.checkpoint import checkpoint
 from common.environment import BENCH, ENVIRONMENT, note, pip
 
 FOLDER = ENVIRONMENT / "openvino"
+EXPORTER = ("optimum-intel>=2.4", "torch<2.15", "torchvision<0.30")  # it calls torch.jit.trace, which 2.16 lacks
 
 
 def exporter() -> Path:
-    """The Python of an environment that lies over the peers' own, since optimum-intel needs an older Transformers."""
+    """The Python of an environment over the peers' own, since optimum-intel needs older PyTorch and Transformers."""
     prefix = FOLDER / "exporter"
     python, receipt = prefix / "bin/python", prefix / "installed"
     if not receipt.exists():
@@ -23,8 +24,8 @@ def exporter() -> Path:
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
         packages = Path(sysconfig.get_path("purelib"))
         (prefix / packages.relative_to(ENVIRONMENT) / "peers.pth").write_text(f"{packages}\n")
-        runtime = f"openvino=={version('openvino')}"
-        pip("install", "--no-compile", "--no-warn-conflicts", "optimum-intel>=2.4", runtime, python=python)
+        wanted = [*EXPORTER, f"openvino=={version('openvino')}"]
+        pip("install", "--no-compile", "--no-warn-conflicts", *wanted, python=python)
         receipt.touch()
     return python
 
