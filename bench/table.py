@@ -65,6 +65,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--publish", action="store_true", help="measure nothing: put the saved results in the docs")
     parser.add_argument("--threads", type=positive, default=cores, help="cores for each engine (default: all)")
     parser.add_argument("--repeats", type=positive, default=3, help="timed runs of each engine (default: 3)")
+    parser.add_argument("--seconds-each", type=positive, default=30, help="no more repeats after this (default: 30)")
     parser.add_argument("--search-runs", type=positive, default=1, help="runs of each setting tried (default: 1)")
     parser.add_argument("--reuse-searches", action="store_true", help="take the peers' settings from an earlier run")
     parser.add_argument("--limit", type=positive, help="at most N rows, frames and tokens: only a smoke test")
@@ -132,7 +133,7 @@ def main() -> None:
         "cpu": cpu_name(),
         "version": headrace_version(args),
     }
-    facts |= {key: getattr(args, key) for key in ("threads", "repeats", "limit", "reuse_searches")}
+    facts |= {key: getattr(args, key) for key in ("threads", "repeats", "seconds_each", "limit", "reuse_searches")}
 
     known = recipes(args)
     rows = results.load(saved) if args.only and saved.exists() else {}

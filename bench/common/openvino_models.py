@@ -25,19 +25,18 @@ def exporter() -> Path:
         packages = Path(sysconfig.get_path("purelib"))
         (prefix / packages.relative_to(ENVIRONMENT) / "peers.pth").write_text(f"{packages}\n")
         wanted = [*EXPORTER, f"openvino=={version('openvino')}"]
-        pip("install", "--no-compile", "--no-warn-conflicts", *wanted, python=python)
+        pip("install", "--no-warn-conflicts", *wanted, python=python)
         receipt.touch()
     return python
 
 
-def openvino_model(model: str, calibrated: bool = False) -> Path:
-    """Its weights are int8. A calibrated Whisper also has the activations of its encoder in int8."""
+def openvino_model(model: str) -> Path:
     folder = FOLDER / model.replace("/", "--")
     if not folder.exists():
         command: list[str | Path] = [exporter(), "-m", "common.openvino_export", checkpoint(model), folder]
         note(f"Converting {model} for OpenVINO")
         subprocess.run(command, env=os.environ | {"PYTHONPATH": str(BENCH)}, stdout=sys.stderr, check=True)
-    return folder / ("calibrated" if calibrated else "weights")
+    return folder
 
 
 def openvino_properties(job: dict[str, Any]) -> dict[str, Any]:

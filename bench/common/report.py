@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import math
 import subprocess
+import time
 from collections.abc import Callable
 from dataclasses import asdict
 from importlib.metadata import version
@@ -19,13 +21,23 @@ Report = dict[str, Any]
 Columns = dict[str, tuple[str, str]]
 
 
-def time_in_turns(engines: dict[str, Callable[[], Run]], repeats: int) -> dict[str, list[Run]]:
-    """Each round starts with another engine, so that a machine that drifts favours none."""
+def time_in_turns(
+    engines: dict[str, Callable[[], Run]], repeats: int, seconds_each: float = math.inf
+) -> dict[str, list[Run]]:
+    """Each round starts with another engine, so that a machine that drifts favours none.
+
+    An engine sits out the later rounds once its runs have taken `seconds_each`.
+    """
     names = list(engines)
     runs: dict[str, list[Run]] = {name: [] for name in names}
+    spent = dict.fromkeys(names, 0.0)
     for turn in range(repeats):
         for name in names[turn % len(names) :] + names[: turn % len(names)]:
+            if spent[name] >= seconds_each:
+                continue
+            started = time.monotonic()
             runs[name].append(engines[name]())
+            spent[name] += time.monotonic() - started
             note(f"round {turn + 1} of {repeats}: {runs[name][-1].elapsed_s:6.2f} s for {name}")
     return runs
 

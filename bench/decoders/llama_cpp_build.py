@@ -9,6 +9,7 @@ from pathlib import Path
 
 from common.checkpoint import checkpoint
 from common.environment import BENCH, ENVIRONMENT, note, pip, source_of
+from common.ggml import mend_amx
 
 FOLDER = ENVIRONMENT / "llama-cpp"
 # llama.cpp's own names for its 8-bit and 4-bit weights.
@@ -25,6 +26,7 @@ def build() -> Path:
     source, output, receipt = package / "vendor/llama.cpp", FOLDER / "build", FOLDER / "linked"
     if not receipt.exists():
         note("Building llama.cpp for this CPU. On two cores that takes about ten minutes.")
+        mend_amx(source)
         # The package's own build would add libraries that its bindings never load.
         configure = ["-S", str(source), "-B", str(output), "-G", "Ninja", *(f"-D{option}" for option in OPTIONS)]
         make = ["--build", str(output), "--target", "mtmd", "-j", str(len(os.sched_getaffinity(0)))]

@@ -38,7 +38,7 @@ def run_server(args: argparse.Namespace, clips: list[Clip], *flags: str) -> Run:
 
 
 def run_openvino(args: argparse.Namespace, clips: list[Clip], setting: Setting, beam: int) -> Run:
-    model = openvino_model(args.model, setting["calibrated"])
+    model = openvino_model(args.model)
     job = {"engine": "openvino", "model": str(model), "language": args.language, "beam": beam, "batch": 1}
     return run_module("speech.peer", job | setting, [asdict(clip) for clip in clips])
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from common.checkpoint import checkpoint
 from common.environment import BENCH, ENVIRONMENT, note, pip, source_of
+from common.ggml import mend_amx
 
 FOLDER = ENVIRONMENT / "whisper-cpp"
 # Static, since its setup leaves shared libraries where they are not found. Its bindings gain nothing at link time.
@@ -24,6 +25,7 @@ def build() -> None:
         note("Building whisper.cpp for this CPU, since its wheel has only AVX2. That takes a few minutes.")
         options, cores = " ".join(f"-D{option}" for option in OPTIONS), len(os.sched_getaffinity(0))
         source = source_of("pywhispercpp", FOLDER)
+        mend_amx(source / "whisper.cpp")
         pip("install", "--no-deps", source, CMAKE_ARGS=options, CMAKE_BUILD_PARALLEL_LEVEL=str(cores))
         receipt.touch()
 

@@ -7,14 +7,14 @@ import os
 import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from common.environment import ENVIRONMENT, note
-from common.machine import cpu_name
+from common.machine import cpu_name, may_use_avx512
 from common.peer_setting import Setting, Steps, climb
 from common.processes import Run
 from common.report import time_in_turns
@@ -86,6 +86,23 @@ def search(args: argparse.Namespace, work: str, peers: Sequence[Peer], sample: l
     return entries
 
 
+def contenders(entries: dict[str, Entry]) -> dict[str, Entry]:
+    """The named peers, and those that are near the quickest."""
+    quickest = min((entry.sample_s for entry in entries.values() if entry.sample_s), default=0)
+    return {
+        name: entry
+        for name, entry in entries.items()
+        if entry.sample_s and (entry.peer.named or entry.sample_s <= NEAR * quickest)
+    }
+
+
+def within(entry: Entry, isa: str, **changes: Any) -> Entry:
+    """The entry for a row with a cap. It is timed in full, since the sample says little of it there."""
+    if "force_avx512" in entry.setting and not may_use_avx512(isa):
+        changes["force_avx512"] = False
+    return Entry(replace(entry.peer, named=True), entry.setting | changes, entry.sample_s)
+
+
 def summary(name: str, runs: list[Run], figures: Figures) -> Engine:
     each = [{"peak_rss_bytes": run.peak_rss_bytes, "load_s": run.load_s, **figures(run)} for run in runs]
     return Engine(name, [run.elapsed_s for run in runs], {key: median(one[key] for one in each) for key in each[0]})
@@ -98,18 +115,13 @@ def race(
     rows: list[Any],
     figures: Figures,
 ) -> list[Engine]:
-    """Times ours, the named peers and the quickest in turns. The other peers have only their time on the sample."""
-    quickest = min((entry.sample_s for entry in entries.values() if entry.sample_s), default=0)
+    """Times ours and the contenders in turns. The other peers have only their time on the sample."""
 
     def runner(entry: Entry) -> Callable[[], Run]:
         return lambda: entry.peer.run(rows, entry.setting)
 
-    finalists = {
-        name: runner(entry)
-        for name, entry in entries.items()
-        if entry.sample_s and (entry.peer.named or entry.sample_s <= NEAR * quickest)
-    }
-    runs = time_in_turns(ours | finalists, args.repeats)
+    finalists = {name: runner(entry) for name, entry in contenders(entries).items()}
+    runs = time_in_turns(ours | finalists, args.repeats, args.seconds_each)
     used, cap = runs[OURS][0].isa, os.environ.get("HEADRACE_ISA")
     if cap and used != cap:
         raise SystemExit(f"headrace used {used} under a cap of {cap}.")

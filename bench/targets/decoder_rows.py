@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 from common.peer_setting import Setting, Steps
@@ -43,18 +44,25 @@ class DecoderRows:
         self.text = variant(args, model=TEXT_MODEL, tokens=at_most(args, 128))
         self.video = variant(args, model=VIDEO_MODEL, tokens=at_most(args, 64), max_frames=at_most(args, 6))
 
-    def generate(self, work: str, sequences: int, steps: Steps) -> Comparison:
+    def generate(self, work: str, sequences: int, steps: Steps, tokens_in_search: int) -> Comparison:
         args, rows = self.text, engines.text_rows(self.text.data / ENGLISH, sequences, LINES_EACH)
         start = {"flash_attention": True, "unified_cache": False}
-        peer = Peer("llama.cpp", lambda some, tried: engines.run_llama_cpp(args, some, tried), start, steps, named=True)
-        return compare(args, work, engines.generate, search(args, f"{work}, {args.tokens} tokens", [peer], rows), rows)
+
+        def peer(own: argparse.Namespace) -> Peer:
+            return Peer("llama.cpp", lambda some, tried: engines.run_llama_cpp(own, some, tried), start, steps, True)
+
+        short = variant(args, tokens=at_most(args, tokens_in_search))
+        found = search(short, f"{work}, {short.tokens} tokens", [peer(short)], rows)["llama.cpp"]
+        return compare(args, work, engines.generate, {"llama.cpp": replace(found, peer=peer(args))}, rows)
 
     def sequences(self) -> list[Comparison]:
         count = at_most(self.text, SEQUENCES)
-        return [self.generate(f"SmolLM2-135M, {count} sequences", count, [FLASH, [{"unified_cache": True}]]).judge(1.5)]
+        return [
+            self.generate(f"SmolLM2-135M, {count} sequences", count, [FLASH, [{"unified_cache": True}]], 48).judge(1.5)
+        ]
 
     def sequence_alone(self) -> list[Comparison]:
-        return [self.generate("`generate`, one request", 1, [FLASH]).judge(1)]
+        return [self.generate("`generate`, one request", 1, [FLASH], 128).judge(1)]
 
     @cached_property
     def clips(self) -> Rows:
@@ -81,10 +89,7 @@ class DecoderRows:
         short = variant(self.video, max_frames=at_most(self.video, 2), tokens=at_most(self.video, 24))
         sample = engines.with_prompts(short, engines.video_rows([short.data / VIDEOS[0]]))
         found = search(short, f"{VIDEO_MODEL}, {short.tokens} tokens", self.caption_peers(short), sample)
-        return {
-            peer.name: Entry(peer, found[peer.name].setting, found[peer.name].sample_s)
-            for peer in self.caption_peers(self.video)
-        }
+        return {peer.name: replace(found[peer.name], peer=peer) for peer in self.caption_peers(self.video)}
 
     def caption(self, work: str, clips: Rows) -> Comparison:
         def ours(args: argparse.Namespace, some: Rows) -> Run:

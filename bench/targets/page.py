@@ -6,7 +6,7 @@ from typing import Any
 from targets.results import OURS, Comparison, Engine, Row, Verdict
 
 CHART = "performance.svg"
-RUN = "Measured on {started} on {threads} cores of {cpu}, with headrace {version}. Medians of {repeats} runs."
+RUN = "Measured on {started} on {threads} cores of {cpu}, with headrace {version}."
 SMOKE = " **Cut to {limit} rows: only a smoke test.**"
 QUALITIES = {"wer": "WER {:.1f}", "chrf": "chrF {:.1f}", "chrf_to_fp32": "chrF to fp32 {:.1f}"}
 RATES = {
@@ -50,7 +50,7 @@ def setting_text(setting: dict[str, Any]) -> str:
 
 def engine_cells(comparison: Comparison, engine: Engine) -> list[str]:
     if engine.runs_s:
-        seconds = f"{engine.seconds:.2f} ({min(engine.runs_s):.2f}-{max(engine.runs_s):.2f})"
+        seconds = ", ".join(f"{seconds:.2f}" for seconds in engine.runs_s)
         lead = "" if engine.name == OURS else f"{engine.seconds / comparison.engine(OURS).seconds:.2f}×"
         shown = [form.format(engine.figures[key]) for key, form in (QUALITIES | RATES).items() if key in engine.figures]
         return [
@@ -98,6 +98,6 @@ def markdown(rows: dict[str, Row]) -> str:
         f"![Each ratio of the table as a share of its target]({CHART})",
     ]
     if engines:
-        headings = ["Work", "Engine", "Seconds (range)", "Our lead", "Figures", "Peak MB", "Setting"]
-        parts += ["### Every engine", table(headings, {"Seconds (range)", "Our lead", "Peak MB"}, engines)]
+        headings = ["Work", "Engine", "Seconds of each run", "Our lead", "Figures", "Peak MB", "Setting"]
+        parts += ["### Every engine", table(headings, {"Seconds of each run", "Our lead", "Peak MB"}, engines)]
     return "\n\n".join(parts) + "\n"

@@ -5,14 +5,14 @@ import tempfile
 from functools import cached_property
 from pathlib import Path
 
-from common.machine import confined, cpu_field, may_use_avx512
+from common.machine import confined, cpu_field
 from common.peer_setting import PeerSetting, Setting, Steps, ctranslate2_search, splits, spread_sample
 from common.processes import Run
 from speech.clips import Clip, read_clips, word_error_rate
 from speech.engines import run_headrace, run_openvino, run_peer, run_server, run_whisper_cpp
 from speech.recording import joined
-from targets.contest import Entry, Figures, Peer, race, search
-from targets.plan import MANIFEST, at_most, bulk_target, shared_flags, variant
+from targets.contest import Entry, Figures, Peer, contenders, race, search, within
+from targets.plan import MANIFEST, bulk_target, shared_flags, variant
 from targets.results import OURS, Comparison
 
 BASE, SMALL = "openai/whisper-base", "openai/whisper-small"
@@ -62,14 +62,11 @@ class SpeechRows:
         apart = {"inter": threads, "intra": 1}
         floats: list[Setting] = [{"force_f32": True}] if "bf16" in cpu_field("flags") else []
         searches: dict[str, tuple[Setting, Steps]] = {
-            "CTranslate2": ctranslate2_search(threads, None, (1, 2, 4)),
-            "OpenVINO": (
-                apart | {"calibrated": True, "force_f32": False},
-                [[{"calibrated": False}], floats, splits(threads)],
-            ),
+            "CTranslate2": ctranslate2_search(threads, None, (1, 2)),
+            "OpenVINO": (apart | {"force_f32": False}, [floats, splits(threads)]),
             "whisper.cpp": (apart | {"flash_attention": True}, [[{"flash_attention": False}]]),
         }
-        return search(self.args, BASE, peers(self.args, searches), self.sample(4))
+        return search(self.args, BASE, peers(self.args, searches), self.sample(2))
 
     def settings(self) -> dict[str, Setting]:
         return {name: entry.setting for name, entry in self.entries.items()}
@@ -85,8 +82,7 @@ class SpeechRows:
         args = variant(self.args, model=SMALL)
         transcribe(args, self.clips[:1])
         searches: dict[str, tuple[Setting, Steps]] = {name: (best, []) for name, best in self.settings().items()}
-        searches["CTranslate2"][1].append([{"batch": 1}, {"batch": 2}])
-        entries = search(args, SMALL, peers(args, searches), self.sample(2))
+        entries = search(args, SMALL, peers(args, searches), self.sample(1))
         return [self.in_bulk(args, "whisper-small", entries, self.clips).judge(bulk_target(2.5))]
 
     def recording(self) -> list[Comparison]:
@@ -127,10 +123,10 @@ class SpeechRows:
 
     def capped(self, isa: str) -> Comparison:
         """whisper.cpp is built for this CPU, and no variable caps it."""
-        best = self.settings()
-        best["CTranslate2"] = best["CTranslate2"] | ({} if may_use_avx512(isa) else {"force_avx512": False})
-        searches: dict[str, tuple[Setting, Steps]] = {name: (best[name], []) for name in ("CTranslate2", "OpenVINO")}
-        clips = spread_sample(self.clips, at_most(self.args, self.args.threads * (1 if isa == "baseline" else 4)))
-        with confined(self.args.threads, isa):
-            entries = search(self.args, f"{BASE} at {isa}", peers(self.args, searches), self.sample(1))
-            return self.in_bulk(self.args, f"`{isa}`: whisper-base", entries, clips).judge(bulk_target(2.5, isa))
+        args = variant(self.args, seconds_each=self.args.seconds_each / 3)
+        entries = {
+            name: within(entry, isa) for name, entry in contenders(self.entries).items() if name != "whisper.cpp"
+        }
+        clips = self.sample(1 if isa == "baseline" else 2)
+        with confined(args.threads, isa):
+            return self.in_bulk(args, f"`{isa}`: whisper-base", entries, clips).judge(bulk_target(2.5, isa))

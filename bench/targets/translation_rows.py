@@ -3,10 +3,10 @@
 import argparse
 from functools import cached_property
 
-from common.machine import confined, cpu_field, may_use_avx512
+from common.machine import confined, cpu_field
 from common.peer_setting import PeerSetting, Setting, Steps, ctranslate2_search, splits, spread_sample
 from common.processes import Run
-from targets.contest import Entry, Figures, Peer, race, search
+from targets.contest import Entry, Figures, Peer, contenders, race, search, within
 from targets.plan import ENGLISH, GERMAN, at_most, bulk_target, shared_flags, variant
 from targets.results import OURS, Comparison
 from translation import nllb_shape
@@ -54,19 +54,19 @@ class TranslationRows:
         floats: list[Setting] = [{"force_f32": True}] if "bf16" in cpu_field("flags") else []
         searches: dict[str, tuple[Setting, Steps]] = {
             "CTranslate2": ctranslate2_search(threads, None, (32, 16, 64)),
-            "OpenVINO": ({"inter": threads, "intra": 1, "batch": 16, "force_f32": False}, [floats, [{"batch": 32}]]),
+            "OpenVINO": ({"inter": threads, "intra": 1, "batch": 32, "force_f32": False}, [floats]),
         }
         return search(self.args, T5, peers(self.args, searches), spread_sample(self.lines, 96 * threads))
 
     def settings(self) -> dict[str, Setting]:
         return {name: entry.setting for name, entry in self.entries.items()}
 
-    def in_bulk(self, work: str, entries: dict[str, Entry], lines: list[Line]) -> Comparison:
-        ours = {OURS: lambda: run_headrace(self.args, lines, *flags(self.args))}
-        return Comparison(f"{work}, {len(lines)} lines in bulk", race(self.args, ours, entries, lines, scored(lines)))
+    def in_bulk(self, args: argparse.Namespace, work: str, entries: dict[str, Entry], lines: list[Line]) -> Comparison:
+        ours = {OURS: lambda: run_headrace(args, lines, *flags(args))}
+        return Comparison(f"{work}, {len(lines)} lines in bulk", race(args, ours, entries, lines, scored(lines)))
 
     def t5(self) -> list[Comparison]:
-        return [self.in_bulk("t5-small", self.entries, self.lines).judge(bulk_target(2))]
+        return [self.in_bulk(self.args, "t5-small", self.entries, self.lines).judge(bulk_target(2))]
 
     def nllb(self) -> list[Comparison]:
         args, dialect = variant(self.args, model=str(nllb_shape.checkpoint())), nllb_shape.DIALECT
@@ -75,7 +75,7 @@ class TranslationRows:
         # The lines are of one length, so no batch has padding, and the largest that leaves no worker idle is the start.
         largest = max(1, len(lines) // args.threads)
         start = self.settings()["CTranslate2"] | {"inter": args.threads, "intra": 1, "batch": largest}
-        steps: Steps = [[{"batch": max(1, largest // 2)}, {"inter": 1, "intra": args.threads, "batch": len(lines)}]]
+        steps: Steps = [[{"batch": max(1, largest // 2)}]]
         entries = search(args, nllb_shape.NAME, peers(args, {"CTranslate2": (start, steps)}, dialect), lines)
         ours = {OURS: lambda: run_headrace(args, lines, *flags(args, dialect))}
         engines = race(args, ours, entries, lines, scored(lines))
@@ -121,12 +121,13 @@ class TranslationRows:
         return Comparison("t5-small on two cores", engines).judge(1.85, engines[1])
 
     def capped(self, isa: str) -> Comparison:
-        threads, best = self.args.threads, self.settings()
-        lines = spread_sample(self.lines, threads * (16 if isa == "baseline" else 64))
-        best["CTranslate2"] = best["CTranslate2"] | ({} if may_use_avx512(isa) else {"force_avx512": False})
-        # So few lines want batches of their own size: the search has the very lines that are timed.
-        sizes: list[Setting] = [{"batch": len(lines) // threads // part or 1} for part in (4, 2)]
-        searches = {"CTranslate2": (best["CTranslate2"] | sizes[0], [sizes]), "OpenVINO": (best["OpenVINO"], [])}
-        with confined(threads, isa):
-            entries = search(self.args, f"{T5} at {isa}", peers(self.args, searches), lines)
-            return self.in_bulk(f"`{isa}`: t5-small", entries, lines).judge(bulk_target(2, isa))
+        args = variant(self.args, seconds_each=self.args.seconds_each / 3)
+        lines = spread_sample(self.lines, args.threads * (16 if isa == "baseline" else 64))
+        # Too large a batch for so few lines would be mostly padding.
+        most = max(1, len(lines) // args.threads // 2)
+        entries = {
+            name: within(entry, isa, batch=min(entry.setting["batch"], most))
+            for name, entry in contenders(self.entries).items()
+        }
+        with confined(args.threads, isa):
+            return self.in_bulk(args, f"`{isa}`: t5-small", entries, lines).judge(bulk_target(2, isa))
