@@ -3,11 +3,13 @@
 import argparse
 import hashlib
 import json
+import math
 import os
 import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from statistics import median
@@ -52,6 +54,7 @@ class Entry:
     peer: Peer
     setting: Setting
     sample_s: float | None  # None if it could not be run
+    in_full: bool = False  # however it did on the sample
 
 
 def receipt(args: argparse.Namespace, work: str, peer: Peer, sample: list[Any]) -> Path:
@@ -92,7 +95,7 @@ def contenders(entries: dict[str, Entry]) -> dict[str, Entry]:
     return {
         name: entry
         for name, entry in entries.items()
-        if entry.sample_s and (entry.peer.named or entry.sample_s <= NEAR * quickest)
+        if entry.sample_s and (entry.peer.named or entry.in_full or entry.sample_s <= NEAR * quickest)
     }
 
 
@@ -100,7 +103,9 @@ def within(entry: Entry, isa: str, **changes: Any) -> Entry:
     """The entry for a row with a cap. It is timed in full, since the sample says little of it there."""
     if "force_avx512" in entry.setting and not may_use_avx512(isa):
         changes["force_avx512"] = False
-    return Entry(replace(entry.peer, named=True), entry.setting | changes, entry.sample_s)
+    if "force_f32" in entry.setting:  # OpenVINO chooses bf16 by the CPU and not by the cap, and then fails
+        changes["force_f32"] = True
+    return replace(entry, setting=entry.setting | changes, in_full=True)
 
 
 def summary(name: str, runs: list[Run], figures: Figures) -> Engine:
@@ -117,17 +122,30 @@ def race(
 ) -> list[Engine]:
     """Times ours and the contenders in turns. The other peers have only their time on the sample."""
 
-    def runner(entry: Entry) -> Callable[[], Run]:
-        return lambda: entry.peer.run(rows, entry.setting)
+    failed: set[str] = set()
 
-    finalists = {name: runner(entry) for name, entry in contenders(entries).items()}
-    runs = time_in_turns(ours | finalists, args.repeats, args.seconds_each)
+    def run_once(entry: Entry) -> Run:
+        if entry.peer.name not in failed:
+            try:
+                return entry.peer.run(rows, entry.setting)
+            except SystemExit as error:
+                if entry.peer.named:
+                    raise
+                note(f"{entry.peer.name} could not be run: {error}")
+                failed.add(entry.peer.name)
+        return Run(math.nan, math.nan, 0, [])
+
+    finalists = {name: partial(run_once, entry) for name, entry in contenders(entries).items()}
+    runs = time_in_turns({**ours, **finalists}, args.repeats, args.seconds_each)
     used, cap = runs[OURS][0].isa, os.environ.get("HEADRACE_ISA")
     if cap and used != cap:
         raise SystemExit(f"headrace used {used} under a cap of {cap}.")
 
     engines = [summary(name, runs[name], figures) for name in ours]
     for name, entry in entries.items():
+        if name in failed:
+            engines.append(Engine(name))
+            continue
         engine = summary(name, runs[name], figures) if name in runs else Engine(name)
         engine.setting, engine.sample_s = entry.setting, entry.sample_s
         engine.version = version(PACKAGES[name]) if entry.sample_s else ""

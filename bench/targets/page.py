@@ -22,10 +22,13 @@ def table(headings: list[str], right: set[str], lines: list[list[str]]) -> str:
     return "\n".join([f"| {' | '.join(headings)} |", f"|{rule}|", *(f"| {' | '.join(line)} |" for line in lines)])
 
 
-def ratio_text(verdict: Verdict) -> str:
+def times(ratio: float) -> str:
     """Rounded down, so that a near miss never reads as its target."""
-    hundredths = math.floor(100 * verdict.ratio)
-    return f"{hundredths}%" if verdict.is_share else f"{hundredths / 100:.2f}×"
+    return f"{math.floor(100 * ratio) / 100:.2f}×"
+
+
+def ratio_text(verdict: Verdict) -> str:
+    return f"{math.floor(100 * verdict.ratio)}%" if verdict.is_share else times(verdict.ratio)
 
 
 def target_text(verdict: Verdict) -> str:
@@ -51,7 +54,7 @@ def setting_text(setting: dict[str, Any]) -> str:
 def engine_cells(comparison: Comparison, engine: Engine) -> list[str]:
     if engine.runs_s:
         seconds = ", ".join(f"{seconds:.2f}" for seconds in engine.runs_s)
-        lead = "" if engine.name == OURS else f"{engine.seconds / comparison.engine(OURS).seconds:.2f}×"
+        lead = "" if engine.name == OURS else times(engine.seconds / comparison.engine(OURS).seconds)
         shown = [form.format(engine.figures[key]) for key, form in (QUALITIES | RATES).items() if key in engine.figures]
         return [
             seconds,

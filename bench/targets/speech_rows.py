@@ -64,7 +64,7 @@ class SpeechRows:
         searches: dict[str, tuple[Setting, Steps]] = {
             "CTranslate2": ctranslate2_search(threads, None, (1, 2)),
             "OpenVINO": (apart | {"force_f32": False}, [floats, splits(threads)]),
-            "whisper.cpp": (apart | {"flash_attention": True}, [[{"flash_attention": False}]]),
+            "whisper.cpp": (apart | {"flash_attention": True}, []),  # several times slower without
         }
         return search(self.args, BASE, peers(self.args, searches), self.sample(2))
 
