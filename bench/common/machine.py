@@ -9,15 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 # CTranslate2 has its own kernels, and leaves matrix products to oneDNN or MKL. All three need the cap.
-# OpenVINO follows oneDNN's.
-ISA_VARIABLES = ("HEADRACE_ISA", "CT2_FORCE_CPU_ISA", "ONEDNN_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS")
+# OpenVINO has a variable too, and fails unless that agrees with oneDNN's.
+ISA_VARIABLES = ("HEADRACE_ISA", "CT2_FORCE_CPU_ISA", "ONEDNN_MAX_CPU_ISA", "OV_CPU_MAX_ISA", "MKL_ENABLE_INSTRUCTIONS")
 ISA_CAPS = {
-    "baseline": ("baseline", "GENERIC", "SSE41", "SSE4_2"),
-    "avx2": ("avx2", "AVX2", "AVX2", "AVX2"),
-    "avxvnni": ("avxvnni", "AVX2", "AVX2_VNNI", "AVX2_E1"),
-    "avx512": ("avx512", "", "AVX512_CORE", "AVX512"),
-    "vnni": ("vnni", "", "AVX512_CORE_VNNI", "AVX512_E1"),
-    "amx": ("amx", "", "", ""),
+    "baseline": ("baseline", "GENERIC", "SSE41", "SSE41", "SSE4_2"),
+    "avx2": ("avx2", "AVX2", "AVX2", "AVX2", "AVX2"),
+    "avxvnni": ("avxvnni", "AVX2", "AVX2_VNNI", "AVX2_VNNI", "AVX2_E1"),
+    "avx512": ("avx512", "", "AVX512_CORE", "AVX512_CORE", "AVX512"),
+    "vnni": ("vnni", "", "AVX512_CORE_VNNI", "AVX512_CORE_VNNI", "AVX512_E1"),
+    "amx": ("amx", "", "", "", ""),
 }
 # What /proc/cpuinfo calls each.
 ISA_FLAGS = {

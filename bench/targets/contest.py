@@ -103,8 +103,6 @@ def within(entry: Entry, isa: str, **changes: Any) -> Entry:
     """The entry for a row with a cap. It is timed in full, since the sample says little of it there."""
     if "force_avx512" in entry.setting and not may_use_avx512(isa):
         changes["force_avx512"] = False
-    if "force_f32" in entry.setting:  # OpenVINO chooses bf16 by the CPU and not by the cap, and then fails
-        changes["force_f32"] = True
     return replace(entry, setting=entry.setting | changes, in_full=True)
 
 
