@@ -82,7 +82,7 @@ def test_words_end_where_transformers_puts_them(run, precision):
     assert all(a["start"] <= a["end"] <= b["start"] for a, b in itertools.pairwise(row["words"]))
 
 
-@pytest.mark.parametrize("isa", ["avx2", "avx512", "vnni"])
+@pytest.mark.parametrize("isa", ["avx2", "avx512", "vnni", "amx"])
 def test_int8_hears_the_same_words_under_each_cap_on_the_instruction_set(run, isa):
     [row] = run([TRAIN], env={"HEADRACE_ISA": isa})
     assert words_of(row["text"]) == words_of(EXPECTED[TRAIN]["greedy"])

@@ -23,6 +23,11 @@ class AttentionTest : public KernelTest {
 };
 INSTANTIATE_TEST_SUITE_P(Cpu, AttentionTest, every_kernel(), kernel_name);
 
+// Rounding to 8 bits over 3 standard deviations errs by 3 / 127 / sqrt(12) = 0.7%, in the keys and in the values.
+double page_tolerance(const PageShape& shape) {
+  return std::array{2e-6, 0.01, 0x1p-8}.at(static_cast<size_t>(shape.precision));
+}
+
 Values side_by_side(const Values& q, const Values& k, const Values& v, int width) {
   Values all;
   for (int row = 0; row < std::ssize(q) / width; ++row) {
@@ -49,6 +54,27 @@ TEST_P(AttentionTest, HugeScoresPickTheMatchingKeyWithoutOverflow) {
   const Values keys = normal(300 * 64, 30), values = normal(300 * 64);
   const Values out = attend(*step_, rows_of(keys, 64, 290, 5), remember(keys, values, 1, 64));
   EXPECT_LT(relative_error(out, rows_of(values, 64, 290, 5)), tolerance());
+}
+
+TEST_P(AttentionTest, SelfAttentionSurvivesHugeScoresAndTheyLeaveOtherRowsAlone) {
+  constexpr int kLength = 300;
+  const Values keys = normal(kLength * 64), values = normal(kLength * 64), mild = normal(kLength * 64);
+  const auto run = [&](const Values& queries) {
+    return step_->download(step_->attention(step_->upload(queries, 64), step_->upload(keys, 64),
+                                            step_->upload(values, 64), 1, precision()));
+  };
+  const Values before = run(mild);
+  // Each odd row matches its own key, with a score of about 8 times the gain.
+  for (const float gain : {5.0F, 14.0F, 16.0F, 20.0F, 1e4F}) {
+    Values queries = mild;
+    for (size_t i = 0; i < queries.size(); ++i) queries[i] = i / 64 % 2 == 1 ? gain * keys[i] : mild[i];
+    const Values out = run(queries);
+    for (int row = 0; row < kLength; row += 2) {
+      ASSERT_EQ(rows_of(out, 64, row, 1), rows_of(before, 64, row, 1)) << gain;
+      ASSERT_LT(relative_error(rows_of(out, 64, row + 1, 1), rows_of(values, 64, row + 1, 1)), tolerance() + 0.01)
+          << gain;
+    }
+  }
 }
 
 TEST_P(AttentionTest, AnOffsetThatAllKeysShareCostsNoPrecision) {
@@ -87,7 +113,7 @@ TEST_P(AttentionTest, GroupedRotaryAttentionIsRightAndTheSameHoweverThePromptIsC
   constexpr int kLength = 83;
   constexpr int kKeyHeads = 2;
   for (const auto& [size, group] : {std::pair(16, 1), {48, 2}, {64, 3}, {128, 7}}) {
-    const PageShape shape = {2, kKeyHeads, size, precision() != Precision::fp32};
+    const PageShape shape = {2, kKeyHeads, size, at_least_bf16(precision())};
     const int heads = kKeyHeads * group;
     const int width = (heads + 2 * kKeyHeads) * size;
     const Values qkv = normal(kLength * width), scale = normal(size, 0.7F), angles = normal(kLength * size / 2);
@@ -122,7 +148,7 @@ TEST_P(AttentionTest, GroupedRotaryAttentionIsRightAndTheSameHoweverThePromptIsC
       return all;
     };
     const Values all = attend(*threaded_, kLength);
-    EXPECT_LT(relative_error(all, reference::attention(q, k, v, heads, size, true)), shape.narrow ? 0x1p-8 : 2e-6);
+    EXPECT_LT(relative_error(all, reference::attention(q, k, v, heads, size, true)), page_tolerance(shape));
     EXPECT_EQ(attend(*step_, 1), all);
     EXPECT_EQ(attend(*step_, 5), all);
   }
@@ -132,7 +158,7 @@ TEST_P(AttentionTest, AWindowHidesEarlierKeysAndIsTheSameHoweverThePromptIsCut) 
   constexpr int kLength = 83;
   constexpr int kSize = 32;
   constexpr int kGroup = 2;
-  const PageShape shape = {1, 1, kSize, precision() != Precision::fp32, 4096};
+  const PageShape shape = {1, 1, kSize, at_least_bf16(precision()), 4096};
   const Values q = normal(kLength * kGroup * kSize), both = normal(kLength * 2 * kSize);
   std::array<std::byte*, 6> pages{};
   for (std::byte*& page : pages) std::memset(page = allocate(shape.bytes()), 0xff, shape.bytes());  // NaN
@@ -160,7 +186,7 @@ TEST_P(AttentionTest, AWindowHidesEarlierKeysAndIsTheSameHoweverThePromptIsCut) 
       expected.insert(expected.end(), out.begin(), out.end());
     }
     const Values all = attend(*threaded_, kLength);
-    EXPECT_LT(relative_error(all, expected), shape.narrow ? 0x1p-8 : 2e-6) << window;
+    EXPECT_LT(relative_error(all, expected), page_tolerance(shape)) << window;
     EXPECT_EQ(attend(*step_, 1), all) << window;
     EXPECT_EQ(attend(*step_, 5), all) << window;
   }
@@ -168,26 +194,28 @@ TEST_P(AttentionTest, AWindowHidesEarlierKeysAndIsTheSameHoweverThePromptIsCut) 
 
 TEST_P(AttentionTest, CausalAttentionIsRightAndTheSameInOneGoOrTokenByToken) {
   constexpr int kLength = 37;
-  const PageShape shape = {.layers = 2, .heads = 3, .head_size = 32, .narrow = precision() != Precision::fp32};
-  constexpr int kWidth = 96;
-  const Values q = normal(kLength * kWidth), k = normal(kLength * kWidth), v = normal(kLength * kWidth);
-  const Tensor qkv = step_->upload(side_by_side(q, k, v, kWidth), 3 * kWidth);
-  const auto dirty_pages = [&] {
-    std::array<std::byte*, 3> pages{};
-    for (std::byte*& page : pages) std::memset(page = allocate(shape.bytes()), 0xff, shape.bytes());  // NaN
-    return pages;
-  };
+  for (const Precision stored : {precision(), at_least_bf16(precision())}) {
+    const PageShape shape = {.layers = 2, .heads = 3, .head_size = 32, .precision = stored};
+    constexpr int kWidth = 96;
+    const Values q = normal(kLength * kWidth), k = normal(kLength * kWidth), v = normal(kLength * kWidth);
+    const Tensor qkv = step_->upload(side_by_side(q, k, v, kWidth), 3 * kWidth);
+    const auto dirty_pages = [&] {
+      std::array<std::byte*, 3> pages{};
+      for (std::byte*& page : pages) std::memset(page = allocate(shape.bytes()), 0xff, shape.bytes());  // NaN
+      return pages;
+    };
 
-  const auto pages = dirty_pages();
-  const headrace::Run whole = {kLength, 0, pages};
-  const Values all = threaded_->download(threaded_->causal_attention(qkv, {&whole, 1}, shape, 1, {}));
-  EXPECT_LT(relative_error(all, reference::attention(q, k, v, 3, 32, true)), shape.narrow ? 0x1p-8 : 2e-6);
+    const auto pages = dirty_pages();
+    const headrace::Run whole = {kLength, 0, pages};
+    const Values all = threaded_->download(threaded_->causal_attention(qkv, {&whole, 1}, shape, 1, {}));
+    EXPECT_LT(relative_error(all, reference::attention(q, k, v, 3, 32, true)), page_tolerance(shape));
 
-  const auto other_pages = dirty_pages();
-  for (int position = 0; position < kLength; ++position) {
-    const headrace::Run one = {1, position, other_pages};
-    EXPECT_EQ(step_->download(step_->causal_attention(qkv.slice(position, 1), {&one, 1}, shape, 1, {})),
-              rows_of(all, kWidth, position, 1));
+    const auto other_pages = dirty_pages();
+    for (int position = 0; position < kLength; ++position) {
+      const headrace::Run one = {1, position, other_pages};
+      EXPECT_EQ(step_->download(step_->causal_attention(qkv.slice(position, 1), {&one, 1}, shape, 1, {})),
+                rows_of(all, kWidth, position, 1));
+    }
   }
 }
 

@@ -9,8 +9,14 @@ using LinearTest = KernelTest;
 INSTANTIATE_TEST_SUITE_P(Cpu, LinearTest, every_form_of_weights(), kernel_name);
 
 TEST_P(LinearTest, MatchesTheReferenceAtOddShapes) {
-  for (const auto [rows, inputs, outputs] :
-       {std::array{1, 17, 70}, {5, 64, 63}, {7, 201, 80}, {97, 48, 129}, {203, 384, 33}, {13, 2320, 65}}) {
+  for (const auto [rows, inputs, outputs] : {std::array{1, 17, 70},
+                                             {5, 64, 63},
+                                             {7, 201, 80},
+                                             {97, 48, 129},
+                                             {203, 384, 33},
+                                             {13, 2320, 65},
+                                             {17, 64, 130},
+                                             {45, 2112, 70}}) {
     const Values x = normal(rows * inputs);
     const Values weights = normal(outputs * inputs);
     const Values bias = normal(outputs);
@@ -157,6 +163,28 @@ TEST_P(LinearTest, ADeepLayerGivesARowTheSameBitsAloneAndAmongMany) {
   for (const int count : {1, 2, 3, 4, 5, 7}) {
     const Tensor rows = step_->upload(rows_of(x, kInputs, 2, count), kInputs);
     EXPECT_EQ(threaded_->download(threaded_->linear(layer, rows, {})), rows_of(all, 70, 2, count)) << count;
+  }
+}
+
+// Its widths are ones that AMX takes, and a row alone goes through the vector code.
+TEST_P(LinearTest, EveryCountOfRowsGivesTheBitsOfARowAlone) {
+  constexpr int kRows = 131;
+  constexpr int kWidth = 64;
+  constexpr int kHidden = 192;
+  const Values x = normal(kRows * kWidth);
+  const Linear up = pack(normal(kHidden * kWidth, 0.2F), normal(kHidden));
+  const Linear down = pack(normal(kWidth * kHidden), normal(kWidth));
+  for (const Activation activation : {Activation::gelu, Activation::relu, Activation::swish}) {
+    const auto run = [&](Step& step, int first, int count) {
+      const Tensor rows = step.upload(rows_of(x, kWidth, first, count), kWidth);
+      step.feed_forward(up, down, rows, {.activation = activation});
+      return step.download(rows);
+    };
+    Values alone;
+    for (int row = 0; row < kRows; ++row) std::ranges::copy(run(*step_, row, 1), std::back_inserter(alone));
+    for (const int count : {5, 16, 17, 32, 33, 49, kRows}) {
+      EXPECT_EQ(run(*threaded_, 0, count), rows_of(alone, kWidth, 0, count)) << count;
+    }
   }
 }
 

@@ -21,6 +21,9 @@ class Device {
   // Changes whenever pack() would write other bytes.
   [[nodiscard]] virtual std::string layout() const = 0;
 
+  // How many times the rows that keep vector units busy a step needs here, so as not to wait for its weights.
+  [[nodiscard]] virtual int batch_factor(Precision precision) const = 0;
+
   [[nodiscard]] virtual size_t packed_bytes(int inputs, int outputs, Precision precision) const = 0;
   // `weights` has a row of inputs for each element of `bias`. All three are in host memory; `packed` is page-aligned.
   virtual void pack(std::span<const float> weights, std::span<const float> bias, Precision precision,

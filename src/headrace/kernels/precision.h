@@ -10,6 +10,13 @@ namespace headrace {
 // layers is always fp32.
 enum class Precision : uint8_t { fp32, int8, bf16, int4 };
 
+constexpr bool is_quantised(Precision precision) {
+  return precision == Precision::int8 || precision == Precision::int4;
+}
+
+// For what is not quantised along with the weights.
+constexpr Precision at_least_bf16(Precision precision) { return is_quantised(precision) ? Precision::bf16 : precision; }
+
 constexpr std::string_view name_of(Precision precision) {
   return std::array{"fp32", "int8", "bf16", "int4"}[static_cast<int>(precision)];
 }

@@ -24,7 +24,7 @@ std::vector<float> noise(size_t count, float most = 1) {
 }
 
 KernelLimit arithmetic_of(Precision precision) {
-  return precision == Precision::int8 || precision == Precision::int4 ? KernelLimit::int8 : KernelLimit::fp32;
+  return is_quantised(precision) ? KernelLimit::int8 : KernelLimit::fp32;
 }
 
 // Owns what a case's layers and tensors point into.
@@ -100,7 +100,7 @@ KernelCase encoder_attention(Precision precision) {
 
 KernelCase prompt_attention() {
   constexpr int kTokens = 1024;
-  constexpr PageShape kShape = {.layers = 1, .heads = 2, .head_size = kHeadSize, .narrow = true};
+  constexpr PageShape kShape = {.layers = 1, .heads = 2, .head_size = kHeadSize, .precision = Precision::bf16};
   return {"prompt attention", fmt::format("{} tokens, {}:{} heads of {}", kTokens, kHeads, kShape.heads, kHeadSize),
           KernelLimit::fp32, [=](const Device& device) -> KernelRun {
             const auto data = std::make_shared<Data>(device);
@@ -171,7 +171,7 @@ KernelCase attention_to_audio(size_t stream_bytes) {
 
 KernelCase attention_to_text(size_t stream_bytes) {
   constexpr int kTokens = 1024;
-  constexpr PageShape kShape = {.layers = 1, .heads = kHeads, .head_size = kHeadSize, .narrow = true};
+  constexpr PageShape kShape = {.layers = 1, .heads = kHeads, .head_size = kHeadSize, .precision = Precision::bf16};
   return {"decoding attention to text", fmt::format("1 row, {} keys, {} heads", kTokens, kHeads), KernelLimit::memory,
           [=](const Device& device) -> KernelRun {
             const auto data = std::make_shared<Data>(device);

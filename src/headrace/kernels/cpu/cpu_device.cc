@@ -18,6 +18,10 @@ class CpuDevice final : public Device {
   [[nodiscard]] std::string name() const override { return std::string(name_of(isa_)); }
   [[nodiscard]] std::string layout() const override { return fmt::format("{}.{}", name(), kLayoutVersion); }
 
+  [[nodiscard]] int batch_factor(Precision precision) const override {
+    return isa_ == Isa::amx && is_quantised(precision) ? 2 : 1;
+  }
+
   [[nodiscard]] size_t packed_bytes(int inputs, int outputs, Precision precision) const override {
     return routines_.at(precision).packed_bytes(inputs, outputs);
   }
@@ -34,7 +38,7 @@ class CpuDevice final : public Device {
   }
 
   [[nodiscard]] size_t memory_bytes(const MemoryShape& shape) const override {
-    return routines_.at(shape.precision).head_bytes(shape) * shape.heads;
+    return routines_.at(shape.precision).kept.bytes(shape) * shape.heads;
   }
   [[nodiscard]] Buffer allocate(size_t bytes) const override { return allocate_pages(bytes); }
 

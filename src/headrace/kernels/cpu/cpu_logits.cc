@@ -111,7 +111,7 @@ void CpuStep::summarise_group(const Linear& output, const Norm* norm, const Tens
   for_each(parts.stretches(), [&](int stretch) {
     for (std::span<Part> left = parts.of(stretch); !left.empty();) {
       const Arena::Scope block_scope(scratch());
-      Operand block = make_operand(scratch(), output, kBlockRows);
+      Operand block = make_operand(scratch(), output, routines.blocks.most);
       const std::span<Part> taken = take_rows(left, operand, block);
       left = left.subspan(taken.size());
 

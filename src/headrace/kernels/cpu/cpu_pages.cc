@@ -10,13 +10,29 @@ PagedHead head_in(std::span<std::byte* const> pages, const PageShape& shape, int
   return {pages, shape.offset + shape.head_bytes() * (layer * shape.heads + head)};
 }
 
-PagedQueries queries_of(const Tensor& queries, int head, int heads, int first_position,
-                        const AttentionOptions& options) {
+std::span<std::byte* const> pages_in_use(const Run& run) {
+  return run.pages.first(ceil_div(run.first_position + run.rows, kPageTokens));
+}
+
+std::span<std::byte* const> pages_in_use(const ContextRun& run) {
+  return run.context.pages.first(ceil_div(run.context.tokens, kPageTokens));
+}
+
+// `run` is an element of `runs`.
+template <class AnyRun>
+PagedHead head_after(std::span<const AnyRun> runs, const AnyRun& run, const PageShape& shape, int layer, int head) {
+  if (head + 1 < shape.heads) return head_in(pages_in_use(run), shape, layer, head + 1);
+  return &run == &runs.back() ? PagedHead() : head_in(pages_in_use(*(&run + 1)), shape, layer, 0);
+}
+
+PagedQueries queries_of(const Tensor& queries, int head, int heads, int first_position, const AttentionOptions& options,
+                        const PagedHead& next = {}) {
   const Tensor own = queries.part(head, heads);
   const Table* bias = options.bias;
   return {.rows = own,
           .scale = options.scaled ? 1 / std::sqrt(static_cast<float>(own.cols)) : 1,
-          .bias = bias == nullptr ? nullptr : bias->data + head * bias->cols + bias->cols / 2 - first_position};
+          .bias = bias == nullptr ? nullptr : bias->data + head * bias->cols + bias->cols / 2 - first_position,
+          .next = next};
 }
 
 }  // namespace
@@ -45,9 +61,9 @@ Tensor CpuStep::attention_in_runs(const Tensor& qkv, std::span<const Run> runs, 
     const std::span pages(scratch().take<std::byte*>(count), count);
     for (std::byte*& page : pages) page = scratch().take<std::byte>(shape.bytes());
     const Tensor own = qkv.slice(first_row, run.rows);
-    routines_.wide.store(own.part(1, 3).part(head, heads), own.part(2, 3).part(head, heads), {pages}, 0);
-    routines_.wide.attend(queries_of(own.part(0, 3), head, heads, 0, options), {pages}, run.rows,
-                          out.slice(first_row, run.rows).part(head, heads), scratch());
+    routines_.fp32_pages.store(own.part(1, 3).part(head, heads), own.part(2, 3).part(head, heads), {pages}, 0);
+    routines_.fp32_pages.attend(queries_of(own.part(0, 3), head, heads, 0, options), {pages}, run.rows,
+                                out.slice(first_row, run.rows).part(head, heads), scratch());
   });
   return out;
 }
@@ -63,7 +79,8 @@ Tensor CpuStep::causal_attention(const Tensor& qkv, std::span<const Run> runs, c
     routines.store(own.part(1, 3).part(head, heads), own.part(2, 3).part(head, heads), paged, run.first_position);
     for (int r = 0; r < run.rows; ++r) {
       const int position = run.first_position + r;
-      routines.attend(queries_of(own.slice(r, 1).part(0, 3), head, heads, position, options), paged, position + 1,
+      const PagedHead next = r == 0 ? head_after(runs, run, shape, layer, head) : PagedHead();
+      routines.attend(queries_of(own.slice(r, 1).part(0, 3), head, heads, position, options, next), paged, position + 1,
                       out.slice(first_row + r, 1).part(head, heads), scratch());
     }
   });
@@ -126,7 +143,8 @@ Tensor CpuStep::attention_to_pages(const Tensor& queries, std::span<const Contex
                                    int layer, const AttentionOptions& options) {
   const Tensor out = make_tensor(arena_, queries.rows, queries.cols);
   for_each_head(runs, shape.heads, [&](const ContextRun& run, int first_row, int head) {
-    routines_.at(shape).attend(queries_of(queries.slice(first_row, run.rows), head, shape.heads, 0, options),
+    const PagedHead next = head_after(runs, run, shape, layer, head);
+    routines_.at(shape).attend(queries_of(queries.slice(first_row, run.rows), head, shape.heads, 0, options, next),
                                head_in(run.context.pages, shape, layer, head), run.context.tokens,
                                out.slice(first_row, run.rows).part(head, shape.heads), scratch());
   });

@@ -7,9 +7,6 @@
 
 namespace headrace::cpu {
 
-// The calling thread's own scratch memory.
-Arena& scratch();
-
 // Cuts each operation into pieces for the routines, and shares them with idle threads.
 class CpuStep final : public Step {
  public:
@@ -77,7 +74,7 @@ class CpuStep final : public Step {
 
   void for_each(int count, FunctionRef<void(int)> body) { pool_.parallel_for(lane_, count, body); }
   // Calls `body` with the first row and the row count of each block.
-  void for_each_block(int rows, FunctionRef<void(int, int)> body);
+  void for_each_block(int rows, FunctionRef<void(int, int)> body, Blocks blocks = {});
   // Calls `body` with each run, its first row and each head.
   template <class AnyRun, class Body>
   void for_each_head(std::span<const AnyRun> runs, int heads, const Body& body);
@@ -92,7 +89,10 @@ class CpuStep final : public Step {
   // summarise_logits for queries about so many different rows.
   void summarise_group(const Linear& output, const Norm* norm, const Tensor& x, int rows,
                        std::span<const LogitQuery> queries, std::span<LogitSummary> summaries);
-  [[nodiscard]] std::byte* head_of(const Memory& memory, int head) const;
+  void remember_heads(const HeadRoutines& routines, const Tensor& keys, const Tensor& values, const Memory& memory);
+  // `next` are the keys and values that will be packed after this.
+  void attend_heads(const HeadRoutines& routines, const Tensor& queries, std::span<const ContextRun> runs,
+                    const MemoryShape& shape, size_t offset, const Tensor& out, const std::array<Tensor, 2>& next = {});
 
   Routines routines_;
   ThreadPool& pool_;

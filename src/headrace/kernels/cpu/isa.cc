@@ -1,6 +1,9 @@
 #include "headrace/kernels/cpu/isa.h"
 
 #include <fmt/ranges.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -11,7 +14,19 @@
 namespace headrace {
 namespace {
 
-constexpr std::array<std::string_view, 5> kNames = {"baseline", "avx2", "avxvnni", "avx512", "vnni"};
+constexpr std::array<std::string_view, 7> kNames = {"baseline", "dotprod", "avx2", "avxvnni", "avx512", "vnni", "amx"};
+
+#if defined(__x86_64__)
+// Linux gives a process the matrix registers only if it asks, since they enlarge the frames of signals.
+bool may_use_amx() {
+  constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM, which old headers lack
+  constexpr int kTileData = 18;
+  static const bool allowed = __builtin_cpu_supports("amx-int8") && __builtin_cpu_supports("amx-bf16") &&
+                              __builtin_cpu_supports("avx512vbmi") &&
+                              syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return allowed;
+}
+#endif
 
 }  // namespace
 
@@ -28,7 +43,11 @@ std::vector<Isa> supported_isas() {
     return isas;
   }
   isas.push_back(Isa::avx512);
-  if (__builtin_cpu_supports("avx512vnni")) isas.push_back(Isa::vnni);
+  if (!__builtin_cpu_supports("avx512vnni")) return isas;
+  isas.push_back(Isa::vnni);
+  if (may_use_amx()) isas.push_back(Isa::amx);
+#elif defined(__aarch64__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) isas.push_back(Isa::dotprod);
 #endif
   return isas;
 }

@@ -9,10 +9,12 @@ namespace headrace {
 // From slowest to fastest.
 enum class Isa : uint8_t {
   baseline,  // what every CPU of the architecture has
+  dotprod,   // Arm's NEON with the dot product
   avx2,
   avxvnni,  // AVX2 with the 256-bit dot product
   avx512,
   vnni,  // AVX-512 with the dot product
+  amx,   // and with matrix registers
 };
 
 std::string_view name_of(Isa isa);

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstring>
 #include <numbers>
+#include <ranges>
 #include <type_traits>
 
 #include "headrace/kernels/cpu/int4_tables.h"
@@ -15,6 +16,9 @@
 // The dot product is chosen apart from the target, since Highway's own target for it leaves out Cascade Lake.
 #define HWY_DISABLED_TARGETS \
   (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE)
+#ifndef __x86_64__
+#define HWY_COMPILE_ONLY_STATIC
+#endif
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "headrace/kernels/cpu/routines.cc"
 #include <hwy/foreach_target.h>
@@ -40,6 +44,9 @@ namespace {
 #include "headrace/kernels/cpu/simd/linear-inl.h"
 #include "headrace/kernels/cpu/simd/memory-inl.h"
 #include "headrace/kernels/cpu/simd/attention-inl.h"
+#include "headrace/kernels/cpu/simd/amx-inl.h"
+#include "headrace/kernels/cpu/simd/amx-linear-inl.h"
+#include "headrace/kernels/cpu/simd/amx-attention-inl.h"
 #include "headrace/kernels/cpu/simd/paged-inl.h"
 #include "headrace/kernels/cpu/simd/causal-inl.h"
 #include "headrace/kernels/cpu/simd/nearby-inl.h"
@@ -52,7 +59,9 @@ namespace {
 template <class Form>
 ProductRoutines products() {
   using Math = typename Form::Math;
-  return {.words = words_for<Math>,
+  const HeadRoutines heads = {kQueryRows, head_bytes<Math>, remember<Math>, attend<Math>};
+  return {.blocks = {Math::kTileRows, kVectorBlockRows},
+          .words = words_for<Math>,
           .packed_bytes = packed_bytes<Form>,
           .pack = pack<Form>,
           .select = select<Form>,
@@ -60,9 +69,8 @@ ProductRoutines products() {
           .prepare = prepare<Math>,
           .multiply = multiply<Form>,
           .peak = peak<Math>,
-          .head_bytes = head_bytes<Math>,
-          .remember = remember<Math>,
-          .attend = attend<Math>,
+          .kept = heads,
+          .passing = heads,
           .score = score<Math>};
 }
 
@@ -72,8 +80,9 @@ Routines routines() {
           .int8 = products<Whole<Int8Math>>(),
           .bf16 = products<Halved<Bf16Halves>>(),
           .int4 = products<Halved<Int4Halves<Ungrouped<Int8Math>>>>(),
-          .wide = {store_tokens<float>, attend_pages<float>, attend_causally<float>},
-          .narrow = {store_tokens<Narrow>, attend_pages<Narrow>, attend_causally<Narrow>},
+          .fp32_pages = {store_tokens<float>, attend_pages<float>, attend_causally<float>},
+          .bf16_pages = {store_tokens<Narrow>, attend_pages<Narrow>, attend_causally<Narrow>},
+          .int8_pages = {store_tokens<int8_t>, attend_pages<int8_t>, nullptr},
           .normalise = normalise,
           .activate = activate_row,
           .convolve = convolve_row,
@@ -84,6 +93,20 @@ Routines routines() {
           .summarise = summarise,
           .sample = sample};
 }
+
+#if HWY_TARGET == HWY_AVX3
+Routines routines_with_matrices() {
+  Routines all = routines<DotMath>();
+  all.int8.multiply = multiply_on_matrices<Whole<DotMath>>;
+  all.int4.multiply = multiply_on_matrices<Halved<Int4Halves<DotMath>>>;
+  for (ProductRoutines* quantised : {&all.int8, &all.int4}) {
+    quantised->blocks = {kSquareSide, kBlockRows};
+    quantised->peak = peak_of_matrices;
+    quantised->passing = {kSquareSide, bf16_head_bytes, remember_bf16, attend_bf16};
+  }
+  return all;
+}
+#endif
 
 }  // namespace
 }  // namespace headrace::cpu::HWY_NAMESPACE
@@ -103,6 +126,11 @@ Routines routines_for(Isa isa) {
       return N_AVX3::routines<N_AVX3::PairMath>();
     case Isa::vnni:
       return N_AVX3::routines<N_AVX3::DotMath>();
+    case Isa::amx:
+      return N_AVX3::routines_with_matrices();
+#elif HWY_ARCH_ARM_A64
+    case Isa::dotprod:
+      return HWY_STATIC_DISPATCH(routines)<HWY_STATIC_DISPATCH(DotMath)>();
 #endif
     default:
       return HWY_STATIC_DISPATCH(routines)<HWY_STATIC_DISPATCH(PairMath)>();

@@ -28,19 +28,42 @@ struct Operand {
   }
 };
 
-// The most rows in one call of multiply. As int8, 96 rows of the widest layers take half of a 1 MiB L2 cache.
-inline constexpr int kBlockRows = 96;
-// The most rows in one call of attend: their scores and a block of keys and values stay in L1.
-inline constexpr int kQueryRows = 24;
+// An operand has room for its rows rounded up to this.
+inline constexpr int kOperandRowMultiple = 32;
+// The most rows in one call of multiply. As int8, 96 rows of the widest layers take half of a 1 MiB L2 cache. CPUs with
+// AMX have 2 MiB.
+inline constexpr int kVectorBlockRows = 96;
+inline constexpr int kBlockRows = 128;
+
+// How rows are best cut up.
+struct Blocks {
+  int multiple = 1;
+  int most = kVectorBlockRows;
+};
 
 // What becomes of a product on its way out.
 struct Output {
   Activation activation = Activation::none;
-  bool add = false;  // to what is there
+  bool add = false;     // to what is there
+  bool coarse = false;  // it is about to be rounded to 8 bits, so its activation may err a little
+};
+
+// The calling thread's own scratch memory.
+Arena& scratch();
+
+// For a single head.
+struct HeadRoutines {
+  int query_rows;  // the most in one call of attend
+  size_t (*bytes)(const MemoryShape& shape);
+  void (*remember)(const Tensor& keys, const Tensor& values, std::byte* head, Arena& scratch);
+  // `ahead` is fetched meanwhile.
+  void (*attend)(const Tensor& queries, const std::byte* head, int length, const Tensor& out,
+                 std::span<const Tensor> ahead, Arena& scratch);
 };
 
 // For one instruction set and one precision. Scratch memory comes from `scratch` and is given back.
 struct ProductRoutines {
+  Blocks blocks;
   int (*words)(int inputs);
   size_t (*packed_bytes)(int inputs, int outputs);
   void (*pack)(std::span<const float> weights, std::span<const float> bias, std::byte* packed, Arena& scratch);
@@ -55,10 +78,9 @@ struct ProductRoutines {
   // Does the tile's arithmetic on registers alone for about a millisecond, and returns the number of operations.
   double (*peak)();
 
-  // The rest are for a single head.
-  size_t (*head_bytes)(const MemoryShape& shape);
-  void (*remember)(const Tensor& keys, const Tensor& values, std::byte* head, Arena& scratch);
-  void (*attend)(const Tensor& queries, const std::byte* head, int length, const Tensor& out, Arena& scratch);
+  HeadRoutines kept;     // for memories, which a few queries read again and again
+  HeadRoutines passing;  // for keys that many queries read once
+  // Against a kept head.
   void (*score)(const Tensor& queries, const std::byte* head, const Tensor& out, Arena& scratch);
 };
 
@@ -72,6 +94,7 @@ struct PagedQueries {
   Tensor rows;
   float scale = 1;
   const float* bias = nullptr;  // if not null, row r adds bias[key - r] to each key's score
+  PagedHead next = {};          // the pages in use of the head that comes next, which are fetched meanwhile
 };
 
 // Of consecutive positions, each with the `heads` queries that share a head of keys.
@@ -112,8 +135,9 @@ struct Routines {
   ProductRoutines int8;
   ProductRoutines bf16;
   ProductRoutines int4;
-  PageRoutines wide;
-  PageRoutines narrow;
+  PageRoutines fp32_pages;
+  PageRoutines bf16_pages;
+  PageRoutines int8_pages;
   void (*normalise)(const float* x, int width, const Norm& norm, float* out);
   void (*activate)(Activation activation, float* x, int width);
   void (*convolve)(const Tensor& x, int row, const Table& filters, float* out);
@@ -131,7 +155,10 @@ struct Routines {
   [[nodiscard]] const ProductRoutines& at(Precision precision) const {
     return *std::array{&fp32, &int8, &bf16, &int4}[static_cast<size_t>(precision)];
   }
-  [[nodiscard]] const PageRoutines& at(const PageShape& shape) const { return shape.narrow ? narrow : wide; }
+  [[nodiscard]] const PageRoutines& at(const PageShape& shape) const {
+    if (shape.precision == Precision::fp32) return fp32_pages;
+    return shape.precision == Precision::bf16 ? bf16_pages : int8_pages;
+  }
 };
 
 Routines routines_for(Isa isa);

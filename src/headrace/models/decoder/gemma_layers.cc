@@ -118,7 +118,7 @@ GemmaLayers::GemmaLayers(const Checkpoint& checkpoint, Precision precision, Weig
     if (first >= with_keys && first < count) refuse(config, "num_kv_shared_layers with no earlier layer of their type");
     PageShape page = heads_of(config, kind, first);
     if (heads % page.heads != 0) refuse(config, "num_attention_heads that num_key_value_heads does not divide");
-    page.narrow = precision != Precision::fp32;
+    page.precision = at_least_bf16(precision);
     page.layers = static_cast<int>(std::count(layer_kinds.begin(), layer_kinds.begin() + with_keys, kind));
     page.offset = kinds.empty() ? 0 : kinds.back().page.bytes();
     kinds.push_back({.rope = rope_of(config, kind, page.head_size),

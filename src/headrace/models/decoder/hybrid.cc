@@ -214,7 +214,7 @@ std::unique_ptr<DecoderNetwork> read_hybrid(const Config& config, const LlamaPla
       .last_norm = reader.norm(place.prefix + "norm", reader.width),
       .needs = {
           .most_positions = std::min(kMostContext, size_or(config, "max_position_embeddings", 32768, 1 << 30)),
-          .page = {.heads = reader.key_heads, .head_size = reader.head_size, .narrow = precision != Precision::fp32},
+          .page = {.heads = reader.key_heads, .head_size = reader.head_size, .precision = at_least_bf16(precision)},
           .rows_per_step = 32}};
   for (const bool attends : read_layer_types(config)) {
     const std::string name = fmt::format("{}layers.{}.", place.prefix, layers.layers.size());

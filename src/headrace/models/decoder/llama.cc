@@ -78,7 +78,7 @@ std::unique_ptr<DecoderNetwork> read_llama(const Config& config, const LlamaPlac
                 .page = {.layers = size_or(config, "num_hidden_layers", 32, 256),
                          .heads = key_heads,
                          .head_size = head_size,
-                         .narrow = precision != Precision::fp32},
+                         .precision = at_least_bf16(precision)},
                 .rows_per_step = rows_per_step}};
 
   for (int i = 0; i < layers.needs.page.layers; ++i) {

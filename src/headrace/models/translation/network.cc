@@ -20,7 +20,7 @@ TextNetwork::TextNetwork(Layers layers, int most_input_tokens, int most_position
             .page = {.layers = static_cast<int>(decoder.layers.size()),
                      .heads = decoder.heads,
                      .head_size = queries.outputs / decoder.heads,
-                     .narrow = queries.precision != Precision::fp32},
+                     .precision = is_quantised(queries.precision) ? Precision::int8 : queries.precision},
             .rows_per_step = 60};
 }
 

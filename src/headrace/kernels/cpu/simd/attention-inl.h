@@ -1,5 +1,8 @@
 // Attention to a packed head, with an online softmax: only one block of scores exists at a time.
 
+// Their scores and a block of keys and values stay in L1.
+constexpr int kQueryRows = 24;
+
 template <class Math>
 Operand encode_queries(const Tensor& queries, Arena& scratch) {
   const int depth = words_for<Math>(queries.cols);
@@ -33,7 +36,14 @@ class Softmax {
     std::array<const Panel*, kBlockKeys / kPanel> keys{};
     for (int i = 0; i < kBlockKeys; i += kPanel) {
       keys[i / kPanel] = reinterpret_cast<const Panel*>(head_ + layout_.key_panel(first_key + i));
-      keys[i / kPanel]->template multiply<Math>(queries_, layout_.key_depth, &sums_[i], kBlockKeys);
+      multiply<Math>({.x = queries_.words,
+                      .x_stride = queries_.stride,
+                      .panel = keys[i / kPanel]->words(),
+                      .depth = layout_.key_depth,
+                      .start = keys[i / kPanel]->start.data(),
+                      .start_stride = 0,
+                      .sums = &sums_[i],
+                      .sums_stride = kBlockKeys});
     }
     for (int r = 0; r < queries_.rows; ++r) find_peak(r, keys);
     for (int r = 0; r < queries_.rows; ++r) exponentiate(r);
@@ -64,8 +74,18 @@ class Softmax {
  private:
   static constexpr int kVectors = kBlockKeys / kLanes;
   static constexpr int kValueDepth = HeadLayout<Math>::kValueDepth;
-  static constexpr float kLog2OfTop = Math::kQuantised ? 7.99F : 0.0F;  // a block's largest weight: just under 255
+  // A block's largest weight is just under the most that a byte holds.
+  static constexpr float kLog2OfTop = [] {
+    if constexpr (Math::kQuantised) return Math::kZeroPoint == 0 ? 6.99F : 7.99F;
+    return 0.0F;
+  }();
   using PerRow = std::array<float, round_up(kQueryRows, kLanes)>;
+
+  // Few queries are those of a decoder, whose keys are not in the cache.
+  template <class TileMath>
+  HWY_INLINE void multiply(const Product& product) const {
+    multiply_rows<TileMath>(queries_.rows < kQueryRows ? product.streamed() : product, queries_.rows);
+  }
 
   // Turns a row's sums into scores, in place, and finds its peak as a logarithm to base 2. This is a pass of its own
   // because the exponentials would otherwise wait for each row's maximum in turn.
@@ -110,16 +130,14 @@ class Softmax {
 
   HWY_INLINE void add_values(int first_key, int column) {
     alignas(64) static constexpr std::array<Word, kPanel> kZeros{};
-    multiply_rows<Ungrouped<Math>>(
-        {.x = weights_.data(),
-         .x_stride = kValueDepth,
-         .panel = reinterpret_cast<const Word*>(head_ + layout_.value_panel(first_key, column)),
-         .depth = kValueDepth,
-         .start = kZeros.data(),
-         .start_stride = 0,
-         .sums = sums_.data(),
-         .sums_stride = kPanel},
-        queries_.rows);
+    multiply<Ungrouped<Math>>({.x = weights_.data(),
+                               .x_stride = kValueDepth,
+                               .panel = reinterpret_cast<const Word*>(head_ + layout_.value_panel(first_key, column)),
+                               .depth = kValueDepth,
+                               .start = kZeros.data(),
+                               .start_stride = 0,
+                               .sums = sums_.data(),
+                               .sums_stride = kPanel});
     for (int r = 0; r < queries_.rows; ++r) {
       float* result = result_ + r * layout_.columns + column;
       const Floats old_share = splat(old_share_[r]);
@@ -144,10 +162,15 @@ class Softmax {
 };
 
 template <class Math>
-void attend(const Tensor& queries, const std::byte* head, int length, const Tensor& out, Arena& scratch) {
+void attend(const Tensor& queries, const std::byte* head, int length, const Tensor& out, std::span<const Tensor> ahead,
+            Arena& scratch) {
   const Arena::Scope scope(scratch);
   Softmax<Math> softmax(queries, head, scratch);
-  for (int key = 0; key < length; key += kBlockKeys) softmax.add_block(key);
+  RowFetcher fetcher(ahead, ceil_div(length, kBlockKeys));
+  for (int key = 0; key < length; key += kBlockKeys) {
+    fetcher.take_turn();
+    softmax.add_block(key);
+  }
   softmax.write(out);
 }
 
@@ -159,7 +182,7 @@ void score(const Tensor& queries, const std::byte* head, const Tensor& out, Aren
   auto* sums = scratch.take<Word>(queries.rows * kPanel);
   for (int key = 0; key < out.cols; key += kPanel) {
     const auto& panel = *reinterpret_cast<const Panel*>(head + layout.key_panel(key));
-    panel.multiply<Math>(operand, layout.key_depth, sums, kPanel);
-    finish<Math, Activation::none, false>(sums, operand, panel, out.data + key, out.stride);
+    panel.multiply<Math>(operand, layout.key_depth, sums, {});
+    finish<Math, Ending{}>(sums, operand, panel, out.data + key, out.stride);
   }
 }

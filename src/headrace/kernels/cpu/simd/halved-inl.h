@@ -13,12 +13,32 @@ struct Halved {
     return hn::ExtractLane(Halves(panel, depth).widen(k / 2, column / kLanes)[k % 2], column % kLanes);
   }
 
-  static void multiply(const Panel& panel, const Operand& x, int depth, Word* sums) {
-    constexpr std::array kByRows = {multiply_few<1>, multiply_few<2>, multiply_few<3>, multiply_few<4>, multiply_many};
-    if (x.rows > 0) kByRows[std::min<size_t>(x.rows, kByRows.size()) - 1](panel, x, depth, sums);
+  static const Word* whole_words(const Panel& panel, int depth, Word* spare) {
+    widen(Halves(panel, depth), 0, depth / 2, spare);
+    return spare;
+  }
+
+  static void multiply(const Panel& panel, const Operand& x, int depth, Word* sums, const Tensor& out) {
+    constexpr std::array kByRows = {multiply_few<1>, multiply_few<2>, multiply_few<3>, multiply_few<4>};
+    if (x.rows > std::ssize(kByRows)) {
+      multiply_many(panel, x, depth, sums, out);
+    } else if (x.rows > 0) {
+      kByRows[x.rows - 1](panel, x, depth, sums);
+    }
   }
 
  private:
+  static HWY_INLINE void widen(const Halves& halves, int first_pair, int pairs, Word* out) {
+    for (ptrdiff_t pair = 0; pair < pairs; ++pair) {
+#pragma unroll
+      for (int v = 0; v < kTileVectors; ++v) {
+        const std::array<Words, 2> weights = halves.widen(first_pair + pair, v);
+        store(weights[0], out + 2 * pair * kPanel + v * kLanes);
+        store(weights[1], out + (2 * pair + 1) * kPanel + v * kLanes);
+      }
+    }
+  }
+
   // The time goes into reading the weights, so they are widened in registers.
   template <int kRows>
   static void multiply_few(const Panel& panel, const Operand& x, int depth, Word* out) {
@@ -49,7 +69,7 @@ struct Halved {
   }
 
   // A slab is widened once, and stays in the cache for all rows.
-  static void multiply_many(const Panel& panel, const Operand& x, int depth, Word* sums) {
+  static void multiply_many(const Panel& panel, const Operand& x, int depth, Word* sums, const Tensor& out) {
     constexpr int kMostPairs = 128;
     alignas(64) std::array<Word, size_t{2} * kMostPairs * kPanel> slab;
     const Halves halves(panel, depth);
@@ -57,14 +77,7 @@ struct Halved {
     const int slab_pairs = ceil_div(pairs, ceil_div(pairs, kMostPairs));
     for (int first = 0; first < pairs; first += slab_pairs) {
       const int count = std::min(slab_pairs, pairs - first);
-      for (ptrdiff_t pair = 0; pair < count; ++pair) {
-#pragma unroll
-        for (int v = 0; v < kTileVectors; ++v) {
-          const std::array<Words, 2> weights = halves.widen(first + pair, v);
-          store(weights[0], &slab[2 * pair * kPanel + v * kLanes]);
-          store(weights[1], &slab[(2 * pair + 1) * kPanel + v * kLanes]);
-        }
-      }
+      widen(halves, first, count, slab.data());
       multiply_rows<Math>({.x = x.words + 2 * first,
                            .x_stride = x.stride,
                            .panel = slab.data(),
@@ -73,7 +86,8 @@ struct Halved {
                            .start_stride = first == 0 ? 0 : kPanel,
                            .sums = sums,
                            .sums_stride = kPanel,
-                           .next = halves.words + (first + count) * kPanel},
+                           .next = halves.words + (first + count) * kPanel,
+                           .out = first == 0 ? out : Tensor()},
                           x.rows);
     }
   }

@@ -63,9 +63,9 @@ struct Int4Halves {
     const int depth = words_for<Math>(columns.cols);
     for (int column = 0; column < kPanel; ++column) {
       // Rotated and rounded to bytes in place, as a row of activations is.
-      static_assert(Int4Tables::kZero == kZeroPoint && Int4Tables::kSteps == kZeroPoint - 1);
+      static_assert(Int4Tables::kZero == IntegerMath::kZeroPoint && Int4Tables::kSteps == kActivationLimit);
       float* values = columns.row(column);
-      const float step = encode_row<Math>(values, columns.cols, values, reinterpret_cast<Word*>(values));
+      const float step = encode_row<IntegerMath>(values, columns.cols, values, reinterpret_cast<Word*>(values));
       panel.scale[column] = step * Int4Tables::kSteps / (Math::kWeightLimit * rotation_size(columns.cols));
     }
     panel.start.fill(0);
@@ -86,7 +86,7 @@ struct Int4Halves {
             total += all.levels[table][low] + all.levels[table][high];
             *nibbles++ = static_cast<uint8_t>(low | high << 4);
           }
-          panel.start[first + c] -= kZeroPoint * total;
+          panel.start[first + c] -= Math::kZeroPoint * total;
         }
       }
     }

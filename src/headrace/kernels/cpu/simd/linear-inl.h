@@ -94,26 +94,42 @@ void prepare(const Tensor& x, int first_row, const LinearOptions& options, const
   }
 }
 
-template <class Math, Activation kActivation, bool kAdd>
+// An Output that is known when compiling.
+using Ending = Output;
+
+template <Ending kEnding>
+HWY_INLINE void write_output(Floats y, float* to) {
+  y = kEnding.coarse ? coarse_gelu(y) : activate(kEnding.activation, y);
+  store(kEnding.add ? y + load(to) : y, to);
+}
+
+// Calls `body` with the Ending that `how` stands for.
+template <int kIndex = 0, class Body>
+HWY_INLINE void with_ending(Output how, const Body& body) {
+  constexpr auto kActivation = static_cast<Activation>(kIndex);
+  if constexpr (kActivation < Activation::sigmoid) {
+    if (how.activation != kActivation) return with_ending<kIndex + 1>(how, body);
+  }
+  // The two forms of GELU differ by as little as the coarse one errs.
+  if (how.coarse && (kActivation == Activation::gelu || kActivation == Activation::gelu_tanh)) {
+    body.template operator()<Ending{.activation = Activation::gelu, .coarse = true}>();
+  } else if (how.add) {
+    body.template operator()<Ending{.activation = kActivation, .add = true}>();
+  } else {
+    body.template operator()<Ending{.activation = kActivation}>();
+  }
+}
+
+template <class Math, Ending kEnding>
 void finish(const Word* sums, const Operand& x, const Panel& panel, float* out, ptrdiff_t stride) {
   for (int r = 0; r < x.rows; ++r, sums += kPanel, out += stride) {
     const Floats row_scale = splat(x.scales[r]);
 #pragma unroll
     for (int i = 0; i < kPanel; i += kLanes) {
-      Floats y = hn::MulAdd(Math::value(load(sums + i)), load(&panel.scale[i]) * row_scale, load(&panel.bias[i]));
-      y = activate(kActivation, y);
-      if constexpr (kAdd) y += load(out + i);
-      store(y, out + i);
+      const Floats sum = Math::value(load(sums + i));
+      write_output<kEnding>(hn::MulAdd(sum, load(&panel.scale[i]) * row_scale, load(&panel.bias[i])), out + i);
     }
   }
-}
-
-template <class Math, bool kAdd>
-auto finisher_for(Activation activation) {
-  constexpr std::array kInOrder = {finish<Math, Activation::none, kAdd>,      finish<Math, Activation::gelu, kAdd>,
-                                   finish<Math, Activation::gelu_tanh, kAdd>, finish<Math, Activation::relu, kAdd>,
-                                   finish<Math, Activation::swish, kAdd>,     finish<Math, Activation::sigmoid, kAdd>};
-  return kInOrder[static_cast<size_t>(activation)];
 }
 
 // Few layers have bounds, so the others' loops are spared them.
@@ -134,10 +150,11 @@ template <class Form>
 void multiply(const Operand& x, const Linear& layer, int first_output, Output how, const Tensor& out) {
   using Math = typename Form::Math;
   alignas(64) std::array<Word, size_t{kBlockRows} * kPanel> sums;
-  const auto finisher = how.add ? finisher_for<Math, true>(how.activation) : finisher_for<Math, false>(how.activation);
+  auto* finisher = finish<Math, Ending{}>;
+  with_ending(how, [&]<Ending kEnding>() { finisher = finish<Math, kEnding>; });
   for (int column = 0; column < round_up(out.cols, kPackOutputs); column += kPanel) {
     const Panel& panel = panel_of<Form>(layer, first_output + column);
-    Form::multiply(panel, x, words_for<Math>(layer.inputs), sums.data());
+    Form::multiply(panel, x, words_for<Math>(layer.inputs), sums.data(), out.columns(column, kPanel));
     if (layer.output_bounds.binds()) {
       finish_within<Math>(layer.output_bounds, how, sums.data(), x, panel, out.columns(column, kPanel));
     } else {

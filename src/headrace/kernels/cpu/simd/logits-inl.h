@@ -48,9 +48,14 @@ struct Considered {
   }
 
   [[nodiscard]] float peak() const {
-    Floats largest = splat(kImpossible);
-    for (size_t i = 0; i < logits.size(); i += kLanes) largest = hn::Max(largest, load(&logits[i]));
-    return hn::ReduceMax(kFloats, largest);
+    // From both ends, in two chains.
+    Floats front = splat(kImpossible);
+    Floats back = front;
+    for (size_t i = 0; 2 * i < logits.size(); i += kLanes) {
+      front = hn::Max(front, load(&logits[i]));
+      back = hn::Max(back, load(&logits[logits.size() - kLanes - i]));
+    }
+    return hn::ReduceMax(kFloats, hn::Max(front, back));
   }
 
   int begin;
@@ -86,14 +91,23 @@ void summarise(std::span<const float> logits, int first_token, const LogitQuery&
   summary.max = peak;
   if (peak == kImpossible) return;
 
-  // A lone best candidate can only be the peak, which spares the offers on the way up to it.
-  const bool only_peak =
-      query.candidates == 1 && query.temperature <= 0 && (considered.banned.empty() || !query.sum_banned);
-  float bar = only_peak ? std::nextafter(peak, kImpossible) : kImpossible;
+  const std::span<const float> all = considered.logits;
   Floats total = splat(0);
-  for (int i = 0; i < std::ssize(considered.logits); i += kLanes) {
-    total += exp2((load(&considered.logits[i]) - splat(peak)) * splat(std::numbers::log2e_v<float>));
-    if (query.candidates > 0) bar = offer_vector(considered, i, query, bar, summary);
+#pragma unroll 4
+  for (size_t i = 0; i < all.size(); i += kLanes) {
+    total += exp2((load(&all[i]) - splat(peak)) * splat(std::numbers::log2e_v<float>));
   }
   summary.log_sum = peak + std::log(hn::ReduceSum(kFloats, total));
+
+  // A lone best candidate can only be the peak, which spares the offers on the way up to it.
+  if (query.candidates == 1 && query.temperature <= 0 && (considered.banned.empty() || !query.sum_banned)) {
+    const size_t at = hn::Find(kFloats, peak, all.data(), all.size());
+    if (at < all.size())
+      summary.offer({.token = considered.begin + static_cast<int>(at), .logit = peak, .rank = peak}, 1);
+    return;
+  }
+  float bar = kImpossible;
+  for (int i = 0; query.candidates > 0 && i < std::ssize(all); i += kLanes) {
+    bar = offer_vector(considered, i, query, bar, summary);
+  }
 }

@@ -61,6 +61,7 @@ void column_means(const Tensor& x, float* means) {
   if constexpr (Math::kQuantised) {
     const Floats share = splat(1 / static_cast<float>(x.rows));
     for (int r = 0; r < x.rows; ++r) {
+      prefetch(x.row(std::min(r + 16, x.rows - 1)), x.cols);
       for (int i = 0; i < x.cols; i += kLanes) store(hn::MulAdd(load(x.row(r) + i), share, load(means + i)), means + i);
     }
   }

@@ -30,9 +30,9 @@ struct Panel {
 
   static size_t bytes(int depth) { return sizeof(Panel) + size_t{kPanel} * depth * sizeof(Word); }
 
-  // sums[row][0, kPanel) = the unscaled products of `x` with the columns.
+  // sums[row][0, kPanel) = the unscaled products of `x` with the columns. `out` is only fetched.
   template <class Math>
-  void multiply(const Operand& x, int depth, Word* sums, ptrdiff_t sums_stride) const {
+  void multiply(const Operand& x, int depth, Word* sums, const Tensor& out) const {
     // A slab of the panel stays in L2 for all rows. Sums go on where they left off, so slabs do not change them.
     constexpr int kSlabWords = 512;
     for (int k = 0; k < depth; k += kSlabWords) {
@@ -41,9 +41,10 @@ struct Panel {
                            .panel = words() + k * kPanel,
                            .depth = std::min(kSlabWords, depth - k),
                            .start = k == 0 ? start.data() : sums,
-                           .start_stride = k == 0 ? 0 : sums_stride,
+                           .start_stride = k == 0 ? 0 : kPanel,
                            .sums = sums,
-                           .sums_stride = sums_stride},
+                           .sums_stride = kPanel,
+                           .out = k == 0 ? out : Tensor()},
                           x.rows);
     }
   }
@@ -62,7 +63,7 @@ struct Panel {
         total += value;
         store_low_bytes(value, values + i / 4);
       }
-      start[column] = -kZeroPoint * hn::ReduceSum(kWords, total);
+      start[column] = -Math::kZeroPoint * hn::ReduceSum(kWords, total);
       scale[column] = step / static_cast<float>(rotation_size(width));
     }
     set_words(column, values, width / Math::kValuesPerWord);
@@ -86,7 +87,9 @@ struct Whole {
       panel.set_column<Math>(column, columns.row(column), columns.cols, 0);
   }
   static Word word(const Panel& panel, int /*depth*/, int k, int column) { return panel.words()[k * kPanel + column]; }
-  static void multiply(const Panel& panel, const Operand& x, int depth, Word* sums) {
-    panel.multiply<Math>(x, depth, sums, kPanel);
+  // [depth][kPanel] words. A form that has to make them does so in `spare`.
+  static const Word* whole_words(const Panel& panel, int /*depth*/, Word* /*spare*/) { return panel.words(); }
+  static void multiply(const Panel& panel, const Operand& x, int depth, Word* sums, const Tensor& out) {
+    panel.multiply<Math>(x, depth, sums, out);
   }
 };

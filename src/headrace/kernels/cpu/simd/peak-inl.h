@@ -38,7 +38,6 @@ double peak() {
 // Several streams at once keep more reads in flight than one does.
 Word read_through(std::span<const Word> words) {
   constexpr size_t kStreams = 4;
-  constexpr size_t kLineWords = 16;
   const size_t length = words.size() / kStreams / kLineWords * kLineWords;
   Words total = hn::Zero(kWords);
   for (size_t at = 0; at < length; at += kLineWords) {

@@ -1,21 +1,27 @@
 // Passes over one row, whose width is a multiple of kWidthMultiple.
 
-// Activations are stored as unsigned bytes around this.
-constexpr int kZeroPoint = 128;
+constexpr int kActivationLimit = 127;
 
 template <class Math>
 int words_for(int inputs) {
   return round_up(inputs, kWidthMultiple) / Math::kValuesPerWord;
 }
 
+// Of `term` for each vector of a row, in two chains so that an addition seldom waits for the last.
+template <class Term>
+HWY_INLINE float mean_of(const float* x, int width, const Term& term) {
+  std::array<Floats, 2> sums = {splat(0), splat(0)};
+  int i = 0;
+  for (; i + 2 * kLanes <= width; i += 2 * kLanes)
+    sums = {sums[0] + term(load(x + i)), sums[1] + term(load(x + i + kLanes))};
+  if (i < width) sums[0] += term(load(x + i));
+  return hn::ReduceSum(kFloats, sums[0] + sums[1]) / static_cast<float>(width);
+}
+
 void normalise(const float* x, int width, const Norm& norm, float* out) {
   const bool centred = norm.bias != nullptr;
-  Floats sum = splat(0);
-  for (int i = 0; centred && i < width; i += kLanes) sum += load(x + i);
-  const Floats mean = splat(hn::ReduceSum(kFloats, sum) / static_cast<float>(width));
-  Floats squares = splat(0);
-  for (int i = 0; i < width; i += kLanes) squares = hn::MulAdd(load(x + i) - mean, load(x + i) - mean, squares);
-  const float variance = hn::ReduceSum(kFloats, squares) / static_cast<float>(width);
+  const Floats mean = splat(centred ? mean_of(x, width, [](Floats value) HWY_ATTR { return value; }) : 0);
+  const float variance = mean_of(x, width, [&](Floats value) HWY_ATTR { return (value - mean) * (value - mean); });
   const Floats gain = splat(norm.gain / std::sqrt(variance + norm.epsilon));
   for (int i = 0; i < width; i += kLanes) {
     store(hn::MulAdd((load(x + i) - mean) * gain, load(norm.scale + i), centred ? load(norm.bias + i) : splat(0)),
@@ -92,10 +98,10 @@ float encode_row(const float* x, int width, float* spare, Word* out) {
     std::memcpy(out, x, width * sizeof(float));
     return 1;
   } else {
-    const float step = step_for(rotate(x, width, spare), kZeroPoint - 1);
+    const float step = step_for(rotate(x, width, spare), kActivationLimit);
     const Floats gain = splat(1 / step);
     for (int i = 0; i < width; i += kLanes) {
-      store_low_bytes(round_to_words(hn::MulAdd(load(spare + i), gain, splat(kZeroPoint))), out + i / 4);
+      store_low_bytes(round_to_words(hn::MulAdd(load(spare + i), gain, splat(Math::kZeroPoint))), out + i / 4);
     }
     return step;
   }

@@ -2,9 +2,11 @@
 
 // A tile is 6 rows by 4 vectors where there are 32 registers: 24 sums, 4 weight vectors and a broadcast. With 16
 // registers it is 2 vectors wide.
-constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
+constexpr int kTileVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int kPanel = kTileVectors * kLanes;
 static_assert(kPackOutputs % kPanel == 0);
+constexpr int kLineWords = 16;
+constexpr int kShares = std::max(1, kPanel / kLineWords);
 
 struct FloatMath {
   static constexpr bool kQuantised = false;
@@ -22,6 +24,7 @@ struct FloatMath {
 struct IntegerMath {
   static constexpr bool kQuantised = true;
   static constexpr int kValuesPerWord = 4;
+  static constexpr int kZeroPoint = 128;  // activations are stored as bytes around this
 
   static HWY_INLINE Floats value(Words sum) { return hn::ConvertTo(kFloats, sum); }
 };
@@ -73,6 +76,18 @@ struct DotMath : IntegerMath {
     return sum;
   }
 };
+#elif HWY_ARCH_ARM_A64
+// Arm's dot product takes bytes of one signedness, so activations are signed.
+struct DotMath : IntegerMath {
+  static constexpr int kZeroPoint = 0;
+  static constexpr int kWeightLimit = 127;
+  static constexpr int kTileRows = 6;
+
+  static HWY_INLINE Words accumulate(Words sum, Words x, Words weights) {
+    asm(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(x.raw), "w"(weights.raw));
+    return sum;
+  }
+};
 #endif
 
 // sums[row][column] = start[row][column] + the product of x[row] and a column of the panel, over `depth` words.
@@ -85,7 +100,21 @@ struct Product {
   ptrdiff_t start_stride;  // 0: all rows start alike
   Word* sums;
   ptrdiff_t sums_stride;
-  const Word* next = panel + depth * kPanel;  // the weights that will be needed after these
+  // The weights that will be needed after these, in kShares shares of `depth` lines.
+  const Word* next = panel + depth * kPanel;
+  ptrdiff_t share_stride = depth * kLineWords;
+  Tensor out = {};  // where the finished sums will go. Each tile fetches its own rows
+
+  // For small panels that come from memory one after another. It is read fastest as several streams, pages apart, so
+  // each window of addresses is fetched as kShares streams while the one before it is used.
+  [[nodiscard]] Product streamed() const {
+    constexpr size_t kWindowWords = 8192;
+    const size_t used = reinterpret_cast<uintptr_t>(panel) / sizeof(Word) % kWindowWords;
+    Product product = *this;
+    product.next = panel + (kWindowWords - used + used / kShares);
+    product.share_stride = kWindowWords / kShares;
+    return product;
+  }
 };
 
 HWY_INLINE Words spread(const Word* from) {
@@ -105,15 +134,21 @@ HWY_INLINE void multiply_tile(const Product& product, int first_row) {
       sums[r][v] = load(product.start + (first_row + r) * product.start_stride + v * kLanes);
     }
   }
-  // Each tile fetches a share of the next panel, so that none starts with a wait.
-  constexpr int kLineWords = 16;
-  constexpr int kShares = std::max(1, kPanel / kLineWords);
-  const Word* ahead = product.next + product.depth * (first_row / Math::kTileRows % kShares * kLineWords);
+  for (int r = 0; r < kRows && product.out.data != nullptr; ++r) {
+#pragma unroll
+    for (int i = 0; i < kPanel; i += kLineWords) __builtin_prefetch(product.out.row(first_row + r) + i, 0, 2);
+  }
+  // Each tile fetches a share of the next panel, so that none starts with a wait. A short tile may be the only one.
+  constexpr int kOwnShares = kRows < Math::kTileRows ? kShares : 1;
+  const int share = kOwnShares == kShares ? 0 : first_row / Math::kTileRows % kShares;
+  const Word* ahead = product.next + product.share_stride * share;
   constexpr int kWordsAtOnce = kIsQuad<Math> ? 2 : 1;
   for (ptrdiff_t k = 0; k < product.depth; k += kWordsAtOnce) {
     std::array<Words, size_t{kWordsAtOnce} * kTileVectors> weights;
 #pragma unroll
-    for (int i = 0; i < kWordsAtOnce; ++i) __builtin_prefetch(ahead + (k + i) * kLineWords, 0, 2);
+    for (int i = 0; i < kWordsAtOnce * kOwnShares; ++i) {
+      __builtin_prefetch(ahead + i / kWordsAtOnce * product.share_stride + (k + i % kWordsAtOnce) * kLineWords, 0, 2);
+    }
 #pragma unroll
     for (int v = 0; v < kWordsAtOnce * kTileVectors; ++v) weights[v] = load(product.panel + k * kPanel + v * kLanes);
 #pragma unroll

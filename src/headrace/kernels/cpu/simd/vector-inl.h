@@ -21,6 +21,32 @@ HWY_INLINE void prefetch(const float* values, int count) {
   for (int i = 0; i < count; i += 16) __builtin_prefetch(values + i);
 }
 
+// Brings tensors into L2, a few rows at each of so many turns.
+class RowFetcher {
+ public:
+  RowFetcher(std::span<const Tensor> tensors, int turns) : tensors_(tensors) {
+    for (const Tensor& tensor : tensors) rows_per_turn_ += tensor.rows;
+    rows_per_turn_ = ceil_div(rows_per_turn_, turns);
+  }
+
+  HWY_INLINE void take_turn() {
+    for (int left = rows_per_turn_; left > 0 && !tensors_.empty();) {
+      const Tensor& tensor = tensors_.front();
+      for (; left > 0 && row_ < tensor.rows; --left, ++row_) {
+        for (int i = 0; i < tensor.cols; i += 16) __builtin_prefetch(tensor.row(row_) + i, 0, 2);
+      }
+      if (row_ < tensor.rows) return;
+      tensors_ = tensors_.subspan(1);
+      row_ = 0;
+    }
+  }
+
+ private:
+  std::span<const Tensor> tensors_;
+  int row_ = 0;
+  int rows_per_turn_ = 0;
+};
+
 // For values that fit, which saves the range checks of NearestInt.
 HWY_INLINE Words round_to_words(Floats x) {
 #if HWY_TARGET == HWY_AVX3
@@ -30,6 +56,19 @@ HWY_INLINE Words round_to_words(Floats x) {
 #else
   return hn::NearestInt(x);
 #endif
+}
+
+// Rows become columns.
+HWY_INLINE void transpose(std::array<Words, kLanes>& rows) {
+#pragma unroll
+  for (int round = 1; round < kLanes; round *= 2) {
+    const std::array<Words, kLanes> old = rows;
+#pragma unroll
+    for (int i = 0; i < kLanes / 2; ++i) {
+      rows[2 * i] = hn::InterleaveWholeLower(kWords, old[i], old[i + kLanes / 2]);
+      rows[2 * i + 1] = hn::InterleaveWholeUpper(kWords, old[i], old[i + kLanes / 2]);
+    }
+  }
 }
 
 // c0 + c1 x + c2 x^2 + ...
@@ -73,6 +112,13 @@ HWY_INLINE Floats gelu(Floats x) {
   const Floats log2_tail =
       polynomial(size, -1.00000328F, -1.15101808F, -0.459526364F, -0.0522208002F, 0.00722959359F, -0.000492501628F);
   return hn::NegMulAdd(size, exp2(log2_tail), hn::Max(x, splat(0)));
+}
+
+// The absolute error is under 0.0004, for results that are rounded to 8 bits.
+HWY_INLINE Floats coarse_gelu(Floats x) {
+  const Floats size = hn::Min(hn::Abs(x), splat(8));
+  const Floats log2_tail = polynomial(size, -1.00274681F, -1.13183991F, -0.49646919F, -0.02549796F);
+  return hn::NegMulAdd(size, coarse_exp2(log2_tail), hn::Max(x, splat(0)));
 }
 
 // `factor` times the logistic function of x.
