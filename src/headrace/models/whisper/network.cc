@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace headrace::whisper {
 
 WhisperNetwork::Layer::Layer(Weights& weights, const std::string& name, int width, int hidden, Precision precision)
@@ -64,17 +66,32 @@ void WhisperNetwork::encode(Step& step, std::span<const Encoding> inputs) const 
   for (const auto& [input, context] : inputs) encode_window(step, *input, context.memories);
 }
 
+// A clip is padded with frames that are all alike. Their rows, but for the last, are alike too, so one is made for all.
+void WhisperNetwork::add_stem(Step& step, const Features& input, const Tensor& x) const {
+  const std::span values(input.values);
+  const auto frame = [&](size_t index) { return values.subspan(index * input.cols, input.cols); };
+  int padding = static_cast<int>(input.rows()) - 1;
+  while (padding > 0 && std::ranges::equal(frame(padding - 1), frame(padding))) --padding;
+  // A row sees the two frames on each side of its own.
+  const int rows = std::min(ceil_div(padding + 2, 2) + 2, x.rows);
+
+  const auto scope = step.scope();
+  const Tensor frames =
+      step.linear(first_convolution_, step.upload(values.first(size_t{2} * rows * input.cols), input.cols),
+                  {.activation = Activation::gelu, .taps = 3});
+  const Tensor stem =
+      step.linear(second_convolution_, frames, {.activation = Activation::gelu, .taps = 3, .stride = 2});
+  step.add(stem.slice(0, rows - 1), x.slice(0, rows - 1));
+  if (rows < x.rows) step.add({stem.row(rows - 2), x.rows - rows, x.cols, 0}, x.slice(rows - 1, x.rows - rows));
+  step.add(stem.slice(rows - 1, 1), x.slice(x.rows - 1, 1));
+}
+
 void WhisperNetwork::encode_window(Step& step, const Features& input, std::byte* context) const {
   const auto scope = step.scope();
   const Tensor x = step.zeros(static_cast<int>(input.rows()) / 2, shape_.width);
   const Run whole = {.rows = x.rows};
   step.add_positions(encoder_positions_, {&whole, 1}, x);
-  {
-    const auto stem_scope = step.scope();
-    const Tensor frames = step.linear(first_convolution_, step.upload(input.values, input.cols),
-                                      {.activation = Activation::gelu, .taps = 3});
-    step.linear_add(second_convolution_, frames, x, {.activation = Activation::gelu, .taps = 3, .stride = 2});
-  }
+  add_stem(step, input, x);
 
   for (const Layer& layer : encoder_) {
     const auto layer_scope = step.scope();
@@ -83,9 +100,10 @@ void WhisperNetwork::encode_window(Step& step, const Features& input, std::byte*
     layer.feed_forward(step, x);
   }
 
+  step.normalise(encoder_norm_, x);
   for (int i = 0; i < shape_.decoder.layers; ++i) {
     const auto layer_scope = step.scope();
-    const Tensor both = step.linear(decoder_[i].cross_keys_and_values, x, {.norm = &encoder_norm_});
+    const Tensor both = step.linear(decoder_[i].cross_keys_and_values, x, {});
     step.remember(both.part(0, 2), both.part(1, 2), memory_of(context, i));
   }
 }

@@ -57,6 +57,7 @@ class WhisperNetwork final : public Network {
     Linear cross_query, cross_keys_and_values, cross_out;
   };
 
+  void add_stem(Step& step, const Features& input, const Tensor& x) const;
   void encode_window(Step& step, const Features& input, std::byte* context) const;
   [[nodiscard]] Memory memory_of(std::byte* context, int layer) const;
   void trace(Step& step, const Batch& batch, const Tensor& queries, int layer) const;
