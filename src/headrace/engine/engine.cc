@@ -19,18 +19,21 @@
 namespace headrace {
 namespace {
 
-Footprint footprint_of(const Model& model, int beam) {
+Footprint footprint_of(const Model& model, const Device& device, const EngineOptions& options) {
   constexpr int kFewestWanted = 8;
   // Few requests fill a decoder's context. If many do, the scheduler has some of them wait.
   constexpr int kUsualPositions = 1024;
   const Needs needs = model.network().needs();
+  const int beam = options.widest_beam;
+  // Other rows hold so many keys and values that more of them would gain little, for much memory.
+  const int factor = model.abilities().kind == RequestKind::translation ? device.batch_factor(options.precision) : 1;
   const uint64_t memory = usable_memory_bytes();
   const uint64_t pages = uint64_t(beam) * ceil_div(std::min(needs.most_positions, kUsualPositions), kPageTokens) +
                          ceil_div(needs.most_input_tokens, kPageTokens);
   return {.available = memory - std::min<uint64_t>(memory, model.weight_bytes()),
           // A sequence that forks its state has the old one and the new one for a step.
           .request = needs.memory_bytes + pages * needs.page.bytes() + needs.state_bytes * 2 * beam,
-          .wanted = std::max(kFewestWanted, needs.rows_per_step / beam)};
+          .wanted = std::max(kFewestWanted, factor * needs.rows_per_step / beam)};
 }
 
 std::string_view commands_for(const Abilities& able) {
@@ -61,7 +64,7 @@ class LocalEngine final : public Engine {
         model_(family.load(checkpoint, *device_, {options.precision, options.encoder_precision})),
         cut_(cut_vocabulary(*model_, *device_, options.vocabulary)),
         threads_(options.threads > 0 ? options.threads : usable_cores()),
-        capacity_(choose_capacity(threads_, options.batch, footprint_of(*model_, options.widest_beam))),
+        capacity_(choose_capacity(threads_, options.batch, footprint_of(*model_, *device_, options))),
         info_{.isa = device_->name(),
               .fingerprint = fmt::format("{:016x}", checkpoint.fingerprint),
               .threads = threads_,
@@ -141,6 +144,11 @@ class LocalEngine final : public Engine {
   // A request that comes alone is left to the first lane, which then has the prefix of a chat's earlier turns.
   [[nodiscard]] bool has_work(int lane) const { return queued_ > (lane > 0 && first_is_idle_ ? 1 : 0); }
 
+  // Each lane reads all the weights at every step, however few its rows, so none takes more than its share of them.
+  [[nodiscard]] bool has_room(const Lane& lane) const {
+    return !lane.full() && lane.size() * capacity_.lanes < running_ + queued_;
+  }
+
   void drive(int index) {
     name_this_thread("lane");
     const int slots = (capacity_.batch + index) / capacity_.lanes;
@@ -152,7 +160,7 @@ class LocalEngine final : public Engine {
         // Every lane reads the cache line of these two, so they are written only when they change.
         if (lane.size() != counted) running_ += lane.size() - std::exchange(counted, lane.size());
         if (index == 0 && first_is_idle_ != lane.empty()) first_is_idle_ = lane.empty();
-        if (std::unique_ptr<Session> session = lane.full() || !has_work(index) ? nullptr : next()) {
+        if (std::unique_ptr<Session> session = has_room(lane) && has_work(index) ? next() : nullptr) {
           if (index == 0 && first_is_idle_.exchange(false)) pool_.wake();
           lane.admit(std::move(session));
         } else if (!lane.empty()) {
