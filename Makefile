@@ -16,7 +16,7 @@ CXX_FILES = $(shell find src python tests -name '*.cc' -o -name '*.h')
 PYTHON_SOURCE := scripts bench python examples
 PIP_INSTALL := .env/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action=ignore
 
-.PHONY: requirements all demo test test-browser test-package sanitize lint format verify bench bench-shapes bench-translate bench-generate bench-caption bench-decode bench-endpoint bench-buckets bench-serial install clean environment configure
+.PHONY: requirements all demo test test-browser test-package test-aarch64 sanitize lint format verify bench bench-shapes bench-translate bench-generate bench-caption bench-decode bench-endpoint bench-buckets bench-serial install clean environment configure
 
 all: configure
 	.env/bin/cmake --build $(BUILD) --target headrace
@@ -39,6 +39,12 @@ test-browser: all
 # Apart from `test` because it takes a minute.
 test-package: requirements
 	.env/bin/python -m pytest tests/python/installed_package.py $(PYTEST_ARGS)
+
+# Apart from `test` because the emulator and Arm's libraries come from the system.
+test-aarch64: environment
+	@.env/bin/cmake -S tests/aarch64 -B build-aarch64 -G Ninja --log-level=WARNING
+	.env/bin/cmake --build build-aarch64
+	.env/bin/ctest --test-dir build-aarch64 --output-on-failure --no-tests=error --parallel 2
 
 # Python cannot load a module that was built with a sanitizer.
 sanitize: export TSAN_OPTIONS := suppressions="$(CURDIR)/tests/tsan.supp"
