@@ -27,7 +27,7 @@ target_include_directories(kernels_test SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/inc
 target_compile_definitions(kernels_test PRIVATE FMT_HEADER_ONLY NDEBUG)
 target_compile_options(kernels_test PRIVATE -ffp-contract=off)
 set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "-O2;-Wall;-Wextra;-Wshadow;-Werror;-Wno-missing-designated-field-initializers")
-set_source_files_properties(${tests} PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(${tests} PROPERTIES COMPILE_OPTIONS "-O1;-Wno-deprecated-declarations")  # in libstdc++ 12
 
 # A Neoverse N1 has the dot product and a Cortex-A72 has not. Each runs the tests of its best instruction set.
 enable_testing()
