@@ -1,5 +1,7 @@
 #include "headrace/kernels/cpu/cpu_device.h"
 
+#include <algorithm>
+
 #include "headrace/base/error.h"
 #include "headrace/base/system.h"
 #include "headrace/kernels/cpu/cpu_step.h"
@@ -16,7 +18,13 @@ class CpuDevice final : public Device {
   explicit CpuDevice(Isa isa) : isa_(isa), routines_(cpu::routines_for(isa)) {}
 
   [[nodiscard]] std::string name() const override { return std::string(name_of(isa_)); }
-  [[nodiscard]] std::string layout() const override { return fmt::format("{}.{}", name(), kLayoutVersion); }
+  [[nodiscard]] std::string layout() const override {
+#if defined(__x86_64__)
+    return fmt::format("{}.{}", name_of(std::min(isa_, Isa::vnni)), kLayoutVersion);  // AMX reads VNNI's panels
+#else
+    return fmt::format("arm-{}.{}", name(), kLayoutVersion);  // each architecture has a baseline of its own
+#endif
+  }
 
   [[nodiscard]] int batch_factor(Precision precision) const override {
     return isa_ == Isa::amx && is_quantised(precision) ? 2 : 1;

@@ -28,39 +28,37 @@ bool may_use_amx() {
 }
 #endif
 
+std::vector<Isa> isas_up_to(Isa cap) {
+  std::vector<Isa> isas = {Isa::baseline};
+#if defined(__x86_64__)
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl");
+  const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
+  if (avx2) isas.push_back(Isa::avx2);
+  if (avx2 && __builtin_cpu_supports("avxvnni")) isas.push_back(Isa::avxvnni);
+  if (avx512) isas.push_back(Isa::avx512);
+  if (vnni) isas.push_back(Isa::vnni);
+  if (vnni && cap >= Isa::amx && may_use_amx()) isas.push_back(Isa::amx);
+#elif defined(__aarch64__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) isas.push_back(Isa::dotprod);
+#endif
+  std::erase_if(isas, [&](Isa isa) { return isa > cap; });
+  return isas;
+}
+
 }  // namespace
 
 std::string_view name_of(Isa isa) { return kNames[static_cast<size_t>(isa)]; }
 
-std::vector<Isa> supported_isas() {
-  std::vector<Isa> isas = {Isa::baseline};
-#if defined(__x86_64__)
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2")) return isas;
-  isas.push_back(Isa::avx2);
-  if (__builtin_cpu_supports("avxvnni")) isas.push_back(Isa::avxvnni);
-  if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
-      !__builtin_cpu_supports("avx512vl")) {
-    return isas;
-  }
-  isas.push_back(Isa::avx512);
-  if (!__builtin_cpu_supports("avx512vnni")) return isas;
-  isas.push_back(Isa::vnni);
-  if (may_use_amx()) isas.push_back(Isa::amx);
-#elif defined(__aarch64__)
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) isas.push_back(Isa::dotprod);
-#endif
-  return isas;
-}
+std::vector<Isa> supported_isas() { return isas_up_to(Isa::amx); }
 
 Isa chosen_isa() {
-  std::vector<Isa> isas = supported_isas();
-  if (const auto cap = environment("HEADRACE_ISA")) {
-    const auto* const name = std::ranges::find(kNames, *cap);
-    if (name == kNames.end())
-      throw UsageError("HEADRACE_ISA is \"{}\". Use one of: {}.", *cap, fmt::join(kNames, ", "));
-    std::erase_if(isas, [&](Isa isa) { return isa > static_cast<Isa>(name - kNames.begin()); });
-  }
-  return isas.back();
+  const auto cap = environment("HEADRACE_ISA");
+  if (!cap) return supported_isas().back();
+  const auto* const name = std::ranges::find(kNames, *cap);
+  if (name == kNames.end()) throw UsageError("HEADRACE_ISA is \"{}\". Use one of: {}.", *cap, fmt::join(kNames, ", "));
+  return isas_up_to(static_cast<Isa>(name - kNames.begin())).back();
 }
 
 }  // namespace headrace

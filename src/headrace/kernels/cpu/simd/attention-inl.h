@@ -74,11 +74,9 @@ class Softmax {
  private:
   static constexpr int kVectors = kBlockKeys / kLanes;
   static constexpr int kValueDepth = HeadLayout<Math>::kValueDepth;
+  static constexpr bool kSigned = requires { requires Math::kZeroPoint == 0; };
   // A block's largest weight is just under the most that a byte holds.
-  static constexpr float kLog2OfTop = [] {
-    if constexpr (Math::kQuantised) return Math::kZeroPoint == 0 ? 6.99F : 7.99F;
-    return 0.0F;
-  }();
+  static constexpr float kLog2OfTop = Math::kQuantised ? 7.99F - kSigned : 0.0F;
   using PerRow = std::array<float, round_up(kQueryRows, kLanes)>;
 
   // Few queries are those of a decoder, whose keys are not in the cache.
@@ -112,7 +110,9 @@ class Softmax {
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
       const Floats exponent = hn::MulAdd(hn::BitCast(kFloats, load(&sums_[r * kBlockKeys + v * kLanes])), gain, shift);
-      const Floats weight = Math::kQuantised ? coarse_exp2(exponent) : exp2(exponent);
+      Floats weight = Math::kQuantised ? coarse_exp2(exponent) : exp2(exponent);
+      // Huge scores can round above the top, and narrowing saturates only what is unsigned.
+      if constexpr (kSigned) weight = hn::Min(weight, splat(kActivationLimit));
       total = v == 0 ? weight : total + weight;
       weights[v] = Math::kQuantised ? round_to_words(weight) : hn::BitCast(kWords, weight);
     }
