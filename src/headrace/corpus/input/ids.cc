@@ -1,34 +1,24 @@
 #include "headrace/corpus/input/ids.h"
 
 #include <fmt/ranges.h>
-#include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <unicode/utf8.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <memory>
 #include <nlohmann/json.hpp>
 #include <vector>
 
 #include "headrace/base/error.h"
+#include "headrace/corpus/input/digest.h"
 
 namespace headrace {
 namespace {
 
-std::array<uint8_t, SHA_DIGEST_LENGTH> sha1(std::string_view bytes) {
-  // OpenSSL's one-call form looks the algorithm up every time, under a lock.
-  thread_local const std::unique_ptr<EVP_MD, decltype(&EVP_MD_free)> algorithm(EVP_MD_fetch(nullptr, "SHA1", nullptr),
-                                                                               EVP_MD_free);
-  thread_local const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  std::array<uint8_t, SHA_DIGEST_LENGTH> digest{};
-  if (EVP_DigestInit_ex(context.get(), algorithm.get(), nullptr) != 1 ||
-      EVP_DigestUpdate(context.get(), bytes.data(), bytes.size()) != 1 ||
-      EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) != 1) {
-    throw Error("OpenSSL cannot compute SHA-1. Check its configuration file.");
-  }
-  return digest;
+Digester::Digest sha1(std::string_view bytes) {
+  thread_local Digester digester("SHA-1");
+  return digester(bytes);
 }
 
 // Its first 8 bytes.
@@ -39,7 +29,10 @@ uint64_t sha1_number(std::string_view bytes) {
   return number;
 }
 
-std::string sha1_hex(std::string_view bytes) { return fmt::format("{:02x}", fmt::join(sha1(bytes), "")); }
+std::string sha1_hex(std::string_view bytes) {
+  const Digester::Digest digest = sha1(bytes);
+  return fmt::format("{:02x}", fmt::join(digest.begin(), digest.begin() + SHA_DIGEST_LENGTH, ""));
+}
 
 std::string quote(std::string_view text, bool ascii = false) {
   const auto plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
