@@ -142,7 +142,7 @@ class Pump {
   // Waking the writer, and through it the reader, costs more than their work on a row. So ended rows wait for the next
   // tick, or until they are a sixteenth of those in flight. A server's window has no such room to spare.
   [[nodiscard]] bool worth_writing() const {
-    return !outcomes_.empty() && (options_.rows_wanted || std::ssize(outcomes_) >= rows_ / 16);
+    return !outcomes_.empty() && (stopping_ || options_.rows_wanted || std::ssize(outcomes_) >= rows_ / 16);
   }
 
   // Returns whether more may come.
