@@ -58,7 +58,9 @@ class NetworkTest : public testing::TestWithParam<Isa> {
     folder_.write("config.json", expected_["config"].dump());
   }
 
-  std::vector<Result> run(Precision precision, int slots, int helpers) {
+  std::vector<Result> run(
+      Precision precision, int slots, int helpers,
+      const std::function<void(Features&, size_t)>& change = [](Features&, size_t) {}) {
     const Checkpoint checkpoint(folder_.path());
     const whisper::Shape shape(checkpoint);
     const std::unique_ptr<Device> device = make_cpu_device(GetParam());
@@ -75,6 +77,7 @@ class NetworkTest : public testing::TestWithParam<Isa> {
       while (lane.full()) lane.step();
       auto session = std::make_unique<Session>();
       session->input = {.values = noise(requests()[i]["seed"], 3000 * shape.mel_bins), .cols = shape.mel_bins};
+      change(session->input, i);
       probe_and_search(*session, requests()[i]["prompt"], rules, shape.vocabulary, results[i]);
       lane.admit(std::move(session));
       lane.step();
@@ -123,6 +126,23 @@ TEST_P(NetworkTest, ResultsAreTheSameBitsAtAnyBatchSizeAndThreadCount) {
   for (const Precision precision : {Precision::fp32, Precision::int8}) {
     EXPECT_EQ(run(precision, 1, 0), run(precision, 6, 2)) << name_of(precision);
   }
+}
+
+using PaddingTest = NetworkTest;
+INSTANTIATE_TEST_SUITE_P(Best, PaddingTest, testing::Values(supported_isas().back()));
+
+// Frames that differ by 1e-30 give the same sums, but each is computed.
+TEST_P(PaddingTest, FramesThatAreAlikeGiveWhatComputingEachGives) {
+  constexpr std::array<size_t, 6> kStarts = {0, 1001, 1500, 2992, 2995, 2998};
+  const auto padded = [&](float wobble) {
+    return run(Precision::fp32, 1, 0, [&](Features& input, size_t request) {
+      for (size_t frame = kStarts.at(request); frame < input.rows(); ++frame) {
+        std::fill_n(&input.values[frame * input.cols], input.cols, -0.5F);
+        input.values[frame * input.cols] = frame % 2 == 0 ? 0 : wobble;
+      }
+    });
+  };
+  EXPECT_EQ(padded(0), padded(1e-30F));
 }
 
 }  // namespace

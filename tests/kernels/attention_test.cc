@@ -192,6 +192,31 @@ TEST_P(AttentionTest, AWindowHidesEarlierKeysAndIsTheSameHoweverThePromptIsCut) 
   }
 }
 
+TEST_P(AttentionTest, AttentionToPagesIsRightAtEveryHeadSizeAndTheSameForARowAlone) {
+  constexpr int kTokens = 70;
+  constexpr int kRows = 7;
+  for (const int size : {16, 48, 64, 80}) {
+    const PageShape shape = {.layers = 2, .heads = 2, .head_size = size, .precision = precision()};
+    const int width = 2 * size;
+    std::array<std::byte*, 5> pages{};
+    for (std::byte*& page : pages) std::memset(page = allocate(shape.bytes()), 0xff, shape.bytes());  // NaN
+    const Tensor both = step_->upload(normal(kTokens * 2 * width), 2 * width);
+    const headrace::Run whole = {kTokens, 0, pages};
+    step_->store_in_pages(both, {&whole, 1}, shape, 1);
+
+    const Values queries = normal(kRows * width);
+    const auto attend = [&](const std::vector<ContextRun>& runs) {
+      return step_->download(step_->attention_to_pages(step_->upload(queries, width), runs, shape, 1, {}));
+    };
+    const Context context = {.pages = pages, .tokens = kTokens};
+    const Values all = attend({{kRows, context}});
+    const Values expected = reference::attention(queries, step_->download(both.part(0, 2)),
+                                                 step_->download(both.part(1, 2)), 2, size, false);
+    EXPECT_LT(relative_error(all, expected), page_tolerance(shape)) << size;
+    EXPECT_EQ(attend(std::vector<ContextRun>(kRows, {1, context})), all) << size;
+  }
+}
+
 TEST_P(AttentionTest, CausalAttentionIsRightAndTheSameInOneGoOrTokenByToken) {
   constexpr int kLength = 37;
   for (const Precision stored : {precision(), at_least_bf16(precision())}) {
