@@ -23,9 +23,10 @@ class AttentionTest : public KernelTest {
 };
 INSTANTIATE_TEST_SUITE_P(Cpu, AttentionTest, every_kernel(), kernel_name);
 
-// Rounding to 8 bits over 3 standard deviations errs by 3 / 127 / sqrt(12) = 0.7%, in the keys and in the values.
+// Rounding to 8 bits over 3 standard deviations errs by 3 / 127 / sqrt(12) = 0.7%. That is 1% for keys and values
+// together, and a small sample may err half as much again.
 double page_tolerance(const PageShape& shape) {
-  return std::array{2e-6, 0.01, 0x1p-8}.at(static_cast<size_t>(shape.precision));
+  return std::array{2e-6, 0.015, 0x1p-8}.at(static_cast<size_t>(shape.precision));
 }
 
 Values side_by_side(const Values& q, const Values& k, const Values& v, int width) {

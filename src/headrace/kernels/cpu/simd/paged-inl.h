@@ -34,7 +34,7 @@ HWY_INLINE Element* page_at(const PagedHead& head, int position) {
 
 // The scale of the key at that position. That of its value lies kPageTokens further.
 HWY_INLINE float* scale_at(const PagedHead& head, int size, int position) {
-  return page_at<float>(head, position) + 2 * kPageTokens * size / sizeof(float) + position % kPageTokens;
+  return reinterpret_cast<float*>(page_at<int8_t>(head, position) + 2 * kPageTokens * size) + position % kPageTokens;
 }
 
 // Notes the step of a key or a value at int8, and returns its inverse.
@@ -86,7 +86,8 @@ class PageFetcher {
 #pragma unroll
     for (size_t line = 0; line < kTurnBytes; line += 64) __builtin_prefetch(at + line, 0, 2);
     if (++page_ < std::min(kPagesAtOnce, head_.pages.size())) return;
-    if ((done_ += kTurnBytes) >= bytes_) {
+    done_ += kTurnBytes;
+    if (done_ >= bytes_) {
       head_.pages = head_.pages.subspan(page_);
       done_ = 0;
     }
