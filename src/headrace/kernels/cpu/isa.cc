@@ -17,6 +17,8 @@ namespace {
 constexpr std::array<std::string_view, 7> kNames = {"baseline", "dotprod", "avx2", "avxvnni", "avx512", "vnni", "amx"};
 
 #if defined(__x86_64__)
+constexpr std::array kOfThisArchitecture = {Isa::baseline, Isa::avx2, Isa::avxvnni, Isa::avx512, Isa::vnni, Isa::amx};
+
 // Linux gives a process the matrix registers only if it asks, since they enlarge the frames of signals.
 bool may_use_amx() {
   constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM, which old headers lack
@@ -26,6 +28,8 @@ bool may_use_amx() {
                               syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
   return allowed;
 }
+#else
+constexpr std::array kOfThisArchitecture = {Isa::baseline, Isa::dotprod};
 #endif
 
 std::vector<Isa> isas_up_to(Isa cap) {
@@ -56,9 +60,12 @@ std::vector<Isa> supported_isas() { return isas_up_to(Isa::amx); }
 Isa chosen_isa() {
   const auto cap = environment("HEADRACE_ISA");
   if (!cap) return supported_isas().back();
-  const auto* const name = std::ranges::find(kNames, *cap);
-  if (name == kNames.end()) throw UsageError("HEADRACE_ISA is \"{}\". Use one of: {}.", *cap, fmt::join(kNames, ", "));
-  return isas_up_to(static_cast<Isa>(name - kNames.begin())).back();
+  std::vector<std::string_view> names;
+  for (const Isa isa : kOfThisArchitecture) {
+    if (name_of(isa) == *cap) return isas_up_to(isa).back();
+    names.push_back(name_of(isa));
+  }
+  throw UsageError("HEADRACE_ISA is \"{}\". Use one of: {}.", *cap, fmt::join(names, ", "));
 }
 
 }  // namespace headrace
