@@ -83,9 +83,7 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f'there is no row "{name}" on this machine. There are: {", ".join(known)}')
         for file in known[name][0]:
             if not args.data or not (args.data / file).is_file():
-                parser.error(
-                    f"{name} needs {file} in the folder that BENCH_DATA names. docs/benchmarks.md has its source"
-                )
+                parser.error(f"{name} needs {args.data or 'BENCH_DATA'}/{file}. docs/benchmarks.md has its source")
     args.data = args.data and args.data.resolve()
     return args
 
