@@ -92,14 +92,12 @@ bench-decode: all
 	$(PIP_INSTALL) 'soundfile>=0.12,<1'
 	.env/bin/python bench/decode.py $(BENCH_ARGS)
 
-bench-endpoint: configure
-	$(PIP_INSTALL) -r requirements-test.txt
+bench-endpoint: configure requirements
 	.env/bin/cmake --build $(BUILD) --target headrace _core
 	.env/bin/python bench/endpoint.py $(BENCH_ARGS)
 
-bench-buckets: all
+bench-buckets: all requirements
 	@scripts/environment.sh tests/servers.yml .env-servers
-	$(PIP_INSTALL) -r requirements-test.txt
 	.env/bin/python bench/buckets.py $(BENCH_ARGS)
 
 bench-serial: configure

@@ -12,8 +12,8 @@ find_package(Arrow REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
 # A domain of its own, because other nanobind modules in the process may use another C++ library.
 nanobind_add_module(_core NB_DOMAIN headrace NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP PROTECT_STACK ${sources})
-# Debian's pyconfig.h includes another from /usr/include, which is outside the compiler's sysroot.
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # not ours to lint
+# Debian's pyconfig.h includes another from /usr/include, which is outside the compiler's sysroot.
 target_compile_options(nanobind-static PRIVATE -w PUBLIC -idirafter${Python_INCLUDE_DIRS}/..)
 target_compile_definitions(_core PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(_core REUSE_FROM library_headers)

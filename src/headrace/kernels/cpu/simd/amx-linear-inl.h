@@ -26,6 +26,8 @@ class PanelFetcher {
 // Each square of sums is scaled, activated and written while the next one is multiplied.
 template <class Form, Ending kEnding>
 void multiply_squares(const Operand& given, const Linear& layer, int first_output, const Tensor& out) {
+  // Rows meet two panels in turn, which brings them into L1 half as often and writes longer pieces of each.
+  constexpr int kPanels = 2;
   struct Unfinished {
     const Word* sums;
     const float* row_scales;
@@ -46,7 +48,7 @@ void multiply_squares(const Operand& given, const Linear& layer, int first_outpu
       const Floats row_scale = splat(*last.row_scales++);
 #pragma unroll
       for (int v = 0; v < 2; ++v) {
-        __builtin_prefetch(last.out + 2 * kPanel + v * kLanes, 0, 2);
+        __builtin_prefetch(last.out + kPanels * kPanel + v * kLanes, 0, 2);
         const Floats sum = DotMath::value(load(last.sums + v * kLanes) + last.start[v]);
         write_output<kEnding>(hn::MulAdd(sum, last.scale[v] * row_scale, last.bias[v]), last.out + v * kLanes);
       }
@@ -54,8 +56,6 @@ void multiply_squares(const Operand& given, const Linear& layer, int first_outpu
   };
 
   const Arena::Scope scope(scratch());
-  // Rows meet two panels in turn, which brings them into L1 half as often and writes longer pieces of each.
-  constexpr int kPanels = 2;
   Word* spare = scratch().take<Word>(size_t{kPanels} * kPanel * depth);
   const size_t bytes = Form::bytes(depth);
   const MatrixRegisters registers;
